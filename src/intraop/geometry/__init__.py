@@ -1,0 +1,31 @@
+"""The values that every layer shares.
+
+Conventions: LPS millimetres, seconds, arrays ``[row, column]``, points ``(x, y)``, integers at
+pixel centres, transforms named ``target_from_source``.
+"""
+
+from intraop.geometry.curve import Curve
+from intraop.geometry.estimate import (
+    LiverEstimate,
+    Method,
+    Registration,
+    Status,
+    TargetEstimate,
+    WireEstimate,
+)
+from intraop.geometry.frame import Frame
+from intraop.geometry.transforms import Array
+from intraop.geometry.volume import Volume
+
+__all__ = [
+    "Array",
+    "Curve",
+    "Frame",
+    "LiverEstimate",
+    "Method",
+    "Registration",
+    "Status",
+    "TargetEstimate",
+    "Volume",
+    "WireEstimate",
+]

@@ -1,0 +1,78 @@
+"""What the trackers give back."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
+
+from intraop.geometry.curve import Curve
+from intraop.geometry.transforms import Array
+
+Method = Literal["default", "paper"]
+
+
+class Status(StrEnum):
+    OK = "ok"
+    """Measured in this frame: trust it."""
+    UNCERTAIN = "uncertain"
+    """Predicted or weak: the best guess is given."""
+    LOST = "lost"
+    """No value."""
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """What every tracker says of a frame. ``reason`` explains a status other than ``ok``."""
+
+    frame: int
+    time_s: float | None
+    status: Status
+    confidence: float
+    latency_ms: float
+    reason: str | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class WireEstimate(Estimate):
+    """The wire from catheter tip to wire tip, in the input's pixels; ``None`` when lost."""
+
+    curve: Curve | None
+
+
+@dataclass(frozen=True, eq=False)
+class TargetEstimate:
+    """Where the centre of a target is now.
+
+    Attributes
+    ----------
+    reference_mm
+        In the tracker's reference frame.
+    image_px
+        The foot of its perpendicular on the image plane. ``None`` without a probe pose.
+    plane_distance_mm
+        Signed distance from the image plane, along x × y. ``None`` without a probe pose.
+    error_mm
+        Expected (root-mean-square) error of the position.
+    """
+
+    reference_mm: Array
+    image_px: Array | None
+    plane_distance_mm: float | None
+    error_mm: float
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LiverEstimate(Estimate):
+    """The map from the tracker's reference frame to the CT (LPS, mm); ``None`` when lost."""
+
+    ct_from_reference: Array | None
+    targets: tuple[TargetEstimate, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Registration:
+    """A sweep's place in the CT. When not ``ok``, any transform is only the best candidate."""
+
+    ok: bool
+    confidence: float
+    ct_from_reference: Array | None
+    reason: str | None = None

@@ -1,0 +1,43 @@
+"""One image of a run or recording."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from intraop.errors import InputError
+from intraop.geometry.transforms import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """An image, with whatever is known of its time and place. Unknowns are ``None``.
+
+    Attributes
+    ----------
+    image
+        Grey values ``[row, column]`` of any real type and range. Higher is brighter, so a wire
+        is lower than its surroundings. Ultrasound has the probe at the top (PLUS's MF).
+    index
+        Place in the run, from 0.
+    spacing_mm
+        Pixel size ``(x, y)``.
+    reference_from_image
+        Tracked ultrasound only: an affine map from pixels ``(x, y, 0)`` to the tracker's
+        reference frame in mm. ``None`` while a marker is hidden.
+    field
+        X-ray only: true inside the shutter and collimator, where the file states them.
+    """
+
+    image: Array
+    index: int = 0
+    time_s: float | None = None
+    spacing_mm: tuple[float, float] | None = None
+    reference_from_image: Array | None = None
+    field: Array | None = None
+
+    def __post_init__(self) -> None:
+        if np.ndim(self.image) != 2 or np.size(self.image) == 0:
+            raise InputError(
+                f"Frame {self.index} has shape {np.shape(self.image)}; "
+                "it needs one grey image of shape (rows, columns)."
+            )

@@ -1,0 +1,69 @@
+"""Homogeneous 4×4 transforms, which map column vectors and are named ``target_from_source``."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.spatial.transform import Rotation
+
+Array = NDArray[Any]
+
+LPS_FROM_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+"""Its own inverse."""
+
+
+def apply(target_from_source: Array, points: ArrayLike) -> Array:
+    """Map points of shape (..., 3). Pixels, of shape (..., 2), are taken to lie at z = 0."""
+    points = np.asarray(points, dtype=float)
+    return points @ target_from_source[:3, : points.shape[-1]].T + target_from_source[:3, 3]
+
+
+def affine(linear: ArrayLike, offset: ArrayLike = (0, 0, 0)) -> Array:
+    """The transform ``x -> linear @ x + offset``."""
+    matrix = np.eye(4)
+    matrix[:3, :3] = linear
+    matrix[:3, 3] = offset
+    return matrix
+
+
+def translation(shift: ArrayLike) -> Array:
+    return affine(np.eye(3), shift)
+
+
+def rigid(
+    rotation_vector: ArrayLike, shift: ArrayLike = (0, 0, 0), centre: ArrayLike = (0, 0, 0)
+) -> Array:
+    """Turn about ``centre`` (axis times angle in radians), then shift."""
+    turn = Rotation.from_rotvec(np.array(rotation_vector, dtype=float)).as_matrix()
+    centre = np.asarray(centre, dtype=float)
+    return affine(turn, centre - turn @ centre + np.asarray(shift))
+
+
+def rigid_parameters(transform: Array, centre: ArrayLike = (0, 0, 0)) -> tuple[Array, Array]:
+    """The rotation vector and shift that `rigid` turns into ``transform``."""
+    turn = Rotation.from_matrix(np.array(transform[:3, :3])).as_rotvec()
+    return turn, apply(transform, centre) - np.asarray(centre)
+
+
+def is_rigid(transform: Array, tolerance: float = 1e-3) -> bool:
+    """Whether this is a finite rotation and shift, without scale, shear or mirroring."""
+    if transform.shape != (4, 4) or not np.isfinite(transform).all():
+        return False
+    turn = transform[:3, :3]
+    return bool(
+        np.allclose(turn.T @ turn, np.eye(3), atol=tolerance)
+        and np.linalg.det(turn) > 0
+        and np.allclose(transform[3], [0, 0, 0, 1])
+    )
+
+
+def fit_rigid(source: Array, target: Array) -> Array:
+    """The rigid ``target_from_source`` with the least squared error over point pairs."""
+    source_centre, target_centre = source.mean(axis=0), target.mean(axis=0)
+    turn = Rotation.align_vectors(target - target_centre, source - source_centre)[0].as_matrix()
+    return affine(turn, target_centre - turn @ source_centre)
+
+
+def rms_distance(points: Array, others: Array) -> float:
+    """Root-mean-square distance between paired points: the target registration error."""
+    return float(np.sqrt(np.mean(np.sum((points - others) ** 2, axis=-1))))

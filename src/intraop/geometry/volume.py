@@ -1,0 +1,94 @@
+"""A 3D image placed in space."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import ndimage
+
+from intraop.errors import InputError
+from intraop.geometry.transforms import Array, affine, apply
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """Voxels and where they lie.
+
+    Attributes
+    ----------
+    array
+        Values ``[k, j, i]``: slice, row, column. A mask is boolean.
+    world_from_voxel
+        Maps ``(i, j, k)`` to millimetres: LPS for a CT or mask, the tracker's reference frame
+        for a compounded sweep.
+    """
+
+    array: Array
+    world_from_voxel: Array
+
+    def __post_init__(self) -> None:
+        if self.array.ndim != 3:
+            raise InputError(f"A volume needs three axes; this has shape {self.array.shape}.")
+
+    @classmethod
+    def around(cls, points: Array, spacing_mm: float, margin_mm: float = 0.0) -> "Volume":
+        """An axis-aligned grid of float32 zeros that covers ``points``."""
+        low, high = points.min(axis=0) - margin_mm, points.max(axis=0) + margin_mm
+        size = np.ceil((high - low) / spacing_mm).astype(int) + 1
+        return cls(np.zeros(size[::-1], np.float32), affine(np.eye(3) * spacing_mm, low))
+
+    @property
+    def voxel_from_world(self) -> Array:
+        return np.linalg.inv(self.world_from_voxel)
+
+    @property
+    def spacing_mm(self) -> Array:
+        """Voxel size along ``(i, j, k)``."""
+        return np.linalg.norm(self.world_from_voxel[:3, :3], axis=0)
+
+    def with_array(self, array: Array) -> "Volume":
+        """Other values on the same grid."""
+        return Volume(array, self.world_from_voxel)
+
+    def corners(self) -> Array:
+        """World positions of the eight corner voxels."""
+        last = np.array(self.array.shape[::-1]) - 1
+        return apply(self.world_from_voxel, np.array(list(np.ndindex(2, 2, 2))) * last)
+
+    def points(self) -> Array:
+        """World positions of the non-zero voxels, shape (n, 3)."""
+        return apply(self.world_from_voxel, np.argwhere(self.array)[:, ::-1])
+
+    def cropped(self, margin: int = 1) -> "Volume":
+        """The box of non-zero voxels, and ``margin`` voxels around it where the grid has them."""
+        box = []
+        for others in ((1, 2), (0, 2), (0, 1)):
+            used = np.flatnonzero(self.array.any(axis=others))
+            if used.size == 0:
+                return self
+            box.append(slice(max(used[0] - margin, 0), used[-1] + margin + 1))
+        start = [part.start for part in reversed(box)]
+        return Volume(self.array[tuple(box)], self.world_from_voxel @ affine(np.eye(3), start))
+
+    def sample(self, points: ArrayLike, outside: float = 0.0, order: int = 1) -> Array:
+        """Values at world points (..., 3): trilinear, or nearest with ``order=0``."""
+        voxels = apply(self.voxel_from_world, points)
+        values = ndimage.map_coordinates(
+            self.array, voxels.reshape(-1, 3).T[::-1], np.float32, order, "grid-constant", outside
+        )
+        return values.reshape(voxels.shape[:-1])
+
+    def resampled(self, grid: "Volume", outside: float = 0.0, order: int = 1) -> "Volume":
+        """This volume on another's grid, placed by position, as float32."""
+        own_from_other = self.voxel_from_world @ grid.world_from_voxel
+        values = ndimage.affine_transform(
+            self.array,
+            own_from_other[2::-1, 2::-1],
+            own_from_other[2::-1, 3],
+            grid.array.shape,
+            np.float32,
+            order,
+            "grid-constant",
+            outside,
+        )
+        return grid.with_array(values)

@@ -1,0 +1,50 @@
+"""Runs a network on ONNX Runtime."""
+
+import hashlib
+import os
+from pathlib import Path
+
+import cv2
+import onnxruntime
+
+from intraop.errors import InputError
+from intraop.geometry import Array
+
+onnxruntime.disable_telemetry_events()
+
+
+def shipped(name: str) -> Path:
+    """The path of a model file that comes with the package."""
+    return Path(__file__).with_name(name)
+
+
+def file_hash(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+class Network:
+    """An image-to-image network for one ``task``: the shipped one, or the file at ``path``.
+
+    It runs on as many threads as OpenCV, up to four, so ``cv2.setNumThreads`` governs both.
+    """
+
+    def __init__(self, task: str, path: str | os.PathLike[str] | None = None) -> None:
+        self.path = shipped(f"{task}.onnx") if path is None else Path(path)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = min(max(cv2.getNumThreads(), 1), 4)
+        # Workers that spin after a run would take the cores from the search that follows.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.log_severity_level = 3
+        try:
+            self._session = onnxruntime.InferenceSession(
+                self.path.read_bytes(), options, providers=["CPUExecutionProvider"]
+            )
+        except Exception as error:  # ONNX Runtime's errors share no base class.
+            raise InputError(f"{self.path} cannot be loaded as a model: {error}") from error
+        self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+        if self.metadata.get("task") != task:
+            raise InputError(f"{self.path} is not an intraop {task} model.")
+
+    def __call__(self, images: Array) -> Array:
+        """Logits ``[batch, class, row, column]`` for float32 images of the same layout."""
+        return self._session.run(None, {"image": images})[0]

@@ -1,0 +1,1 @@
+"""Fluoroscopy and tracked ultrasound with exact truth."""

@@ -1,0 +1,128 @@
+"""The U-Net that both trackers use, and its model file."""
+
+import copy
+import json
+import warnings
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from io import BytesIO
+from pathlib import Path
+
+import onnx
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The size of a `UNet`.
+
+    Attributes
+    ----------
+    widths, depths
+        Channels and 3×3 convolutions on the way down, per level. ONNX Runtime is fastest when
+        the widths are multiples of 8 (AVX2) or 16 (AVX-512).
+    fold
+        The first layer steps this many pixels, so that no work is done at full resolution.
+    unfold
+        Outputs per side for each pixel of the first level: ``fold`` gives the input's size.
+    """
+
+    inputs: int
+    outputs: int
+    widths: Sequence[int]
+    depths: Sequence[int]
+    fold: int = 2
+    unfold: int = 2
+    dropout: float = 0.0
+    batch_norm: bool = True
+
+
+class UNet(nn.Module):
+    """Image sides must be multiples of ``fold * 2 ** (levels - 1)``.
+
+    Skip connections are added, not concatenated, which halves the decoder's work.
+    """
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.shape = shape
+        widths, fold = shape.widths, shape.fold
+        entries = [self._layer(shape.inputs, widths[0], 3 * fold, fold, fold)]
+        entries += [self._layer(a, b, 3, 2) for a, b in zip(widths, widths[1:], strict=False)]
+        self.down = nn.ModuleList(
+            nn.Sequential(entry, *(self._layer(width, width) for _ in range(depth)))
+            for entry, width, depth in zip(entries, widths, shape.depths, strict=True)
+        )
+        self.dropout = nn.Dropout2d(shape.dropout)
+        self.narrow = nn.ModuleList(
+            nn.Conv2d(b, a, 1) for a, b in zip(widths, widths[1:], strict=False)
+        )
+        self.up = nn.ModuleList(self._layer(width, width) for width in widths[:-1])
+        self.head = nn.Conv2d(widths[0], shape.outputs * shape.unfold**2, 1)
+
+    def _layer(
+        self, inputs: int, outputs: int, size: int = 3, stride: int = 1, padding: int = 1
+    ) -> nn.Sequential:
+        norm = self.shape.batch_norm
+        return nn.Sequential(
+            nn.Conv2d(inputs, outputs, size, stride, padding, bias=not norm),
+            nn.BatchNorm2d(outputs) if norm else nn.Identity(),
+            nn.ReLU(inplace=True),
+        )
+
+    def forward(self, image: Tensor) -> Tensor:
+        levels = [image]
+        for stage in self.down:
+            levels.append(stage(levels[-1]))
+        features = self.dropout(levels.pop())
+        for narrow, up in zip(reversed(self.narrow), reversed(self.up), strict=True):
+            features = up(levels.pop() + functional.interpolate(narrow(features), scale_factor=2.0))
+        logits = self.head(features)
+        unfold = self.shape.unfold
+        return functional.pixel_shuffle(logits, unfold) if unfold > 1 else logits
+
+
+def export(network: UNet, path: Path, task: str, **metadata: str) -> None:
+    """Write an ONNX file that `intraop.models.Network` runs and `load` can train further."""
+    network = _without_batch_norm(network)
+    side = network.shape.fold * 2 ** len(network.shape.widths)
+    free = {0: "batch", 2: "rows", 3: "columns"}
+    stream = BytesIO()
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        torch.onnx.export(
+            network,
+            (torch.zeros(1, network.shape.inputs, side, side),),
+            stream,  # type: ignore[arg-type]
+            input_names=["image"],
+            output_names=["logits"],
+            dynamic_axes={"image": free, "logits": {k: f"out_{v}" for k, v in free.items()}},
+            opset_version=17,
+            dynamo=False,
+        )
+    model = onnx.load_from_string(stream.getvalue())
+    shape = json.dumps(asdict(network.shape))
+    onnx.helper.set_model_props(model, {"format": "1", "task": task, "shape": shape, **metadata})
+    path.write_bytes(model.SerializeToString())
+
+
+def load(path: Path) -> UNet:
+    """The network in a file from `export`. Only numbers are read from it."""
+    model = onnx.load_from_string(path.read_bytes())
+    metadata = {entry.key: entry.value for entry in model.metadata_props}
+    network = UNet(Shape(**json.loads(metadata["shape"])))
+    network.load_state_dict(
+        {w.name: torch.tensor(onnx.numpy_helper.to_array(w)) for w in model.graph.initializer}
+    )
+    return network
+
+
+def _without_batch_norm(network: UNet) -> UNet:
+    network = copy.deepcopy(network).eval().to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    for layer in list(network.modules()):
+        if isinstance(layer, nn.Sequential) and isinstance(layer[1 % len(layer)], nn.BatchNorm2d):
+            layer[0] = nn.utils.fusion.fuse_conv_bn_eval(layer[0], layer[1])  # type: ignore[type-var,arg-type]
+            layer[1] = nn.Identity()
+    network.shape = replace(network.shape, batch_norm=False)
+    return network
