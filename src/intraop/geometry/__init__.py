@@ -6,6 +6,7 @@ pixel centres, transforms named ``target_from_source``.
 
 from intraop.geometry.curve import Curve
 from intraop.geometry.estimate import (
+    Device,
     LiverEstimate,
     Method,
     Registration,
@@ -20,6 +21,7 @@ from intraop.geometry.volume import Volume
 __all__ = [
     "Array",
     "Curve",
+    "Device",
     "Frame",
     "LiverEstimate",
     "Method",

@@ -8,6 +8,7 @@ from intraop.geometry.curve import Curve
 from intraop.geometry.transforms import Array
 
 Method = Literal["default", "paper"]
+Device = Literal["cpu", "cuda"]
 
 
 class Status(StrEnum):

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import ndimage
 
 from intraop.errors import InputError
 from intraop.geometry.transforms import Array, affine, apply
@@ -71,24 +70,22 @@ class Volume:
         return Volume(self.array[tuple(box)], self.world_from_voxel @ affine(np.eye(3), start))
 
     def sample(self, points: ArrayLike, outside: float = 0.0, order: int = 1) -> Array:
-        """Values at world points (..., 3): trilinear, or nearest with ``order=0``."""
-        voxels = apply(self.voxel_from_world, points)
-        values = ndimage.map_coordinates(
-            self.array, voxels.reshape(-1, 3).T[::-1], np.float32, order, "grid-constant", outside
-        )
-        return values.reshape(voxels.shape[:-1])
+        """Values at world points (..., 3) as float32: trilinear, or nearest with ``order=0``."""
+        from intraop.geometry.sampling import at_points  # Numba is slow to import.
+
+        points = np.asarray(points, dtype=float)
+        flat = np.ascontiguousarray(points.reshape(-1, 3))
+        values = at_points(self._numbers(), self.voxel_from_world, flat, float(outside), order == 0)
+        return values.reshape(points.shape[:-1])
 
     def resampled(self, grid: "Volume", outside: float = 0.0, order: int = 1) -> "Volume":
         """This volume on another's grid, placed by position, as float32."""
+        from intraop.geometry.sampling import on_grid
+
         own_from_other = self.voxel_from_world @ grid.world_from_voxel
-        values = ndimage.affine_transform(
-            self.array,
-            own_from_other[2::-1, 2::-1],
-            own_from_other[2::-1, 3],
-            grid.array.shape,
-            np.float32,
-            order,
-            "grid-constant",
-            outside,
-        )
+        values = np.empty(grid.array.shape, np.float32)
+        on_grid(self._numbers(), own_from_other, values, float(outside), order == 0)
         return grid.with_array(values)
+
+    def _numbers(self) -> Array:
+        return self.array.view(np.uint8) if self.array.dtype == bool else self.array

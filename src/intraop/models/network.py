@@ -8,7 +8,7 @@ import cv2
 import onnxruntime
 
 from intraop.errors import InputError
-from intraop.geometry import Array
+from intraop.geometry import Array, Device
 
 onnxruntime.disable_telemetry_events()
 
@@ -22,13 +22,34 @@ def file_hash(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
+def require_cuda() -> None:
+    """Raise `InputError` unless Numba can use a GPU."""
+    from numba import cuda
+
+    if not cuda.is_available():
+        raise InputError(
+            "The device 'cuda' needs an NVIDIA GPU with its driver, and none can be used here. "
+            "Install the cuda extra (pip install '.[cuda]'), or leave out --device."
+        )
+
+
 class Network:
     """An image-to-image network for one ``task``: the shipped one, or the file at ``path``.
 
     It runs on as many threads as OpenCV, up to four, so ``cv2.setNumThreads`` governs both.
+    With ``device="cuda"`` it runs on ONNX Runtime's CUDA provider, where that is installed.
     """
 
-    def __init__(self, task: str, path: str | os.PathLike[str] | None = None) -> None:
+    def __init__(
+        self, task: str, path: str | os.PathLike[str] | None = None, device: Device = "cpu"
+    ) -> None:
+        providers = ["CPUExecutionProvider"]
+        if device == "cuda":
+            require_cuda()
+            if "CUDAExecutionProvider" in onnxruntime.get_available_providers():
+                providers.insert(0, "CUDAExecutionProvider")
+        elif device != "cpu":
+            raise InputError(f"The device is 'cpu' or 'cuda', not {device!r}.")
         self.path = shipped(f"{task}.onnx") if path is None else Path(path)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = min(max(cv2.getNumThreads(), 1), 4)
@@ -37,7 +58,7 @@ class Network:
         options.log_severity_level = 3
         try:
             self._session = onnxruntime.InferenceSession(
-                self.path.read_bytes(), options, providers=["CPUExecutionProvider"]
+                self.path.read_bytes(), options, providers=providers
             )
         except Exception as error:  # ONNX Runtime's errors share no base class.
             raise InputError(f"{self.path} cannot be loaded as a model: {error}") from error

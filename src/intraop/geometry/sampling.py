@@ -1,0 +1,82 @@
+"""Compiled interpolation of volumes ``[k, j, i]`` at voxel coordinates ``(i, j, k)``."""
+
+import numpy as np
+from numba import njit
+from numba.extending import register_jitable
+
+from intraop.geometry.transforms import Array
+
+Triple = tuple[float, float, float]
+
+
+@register_jitable(inline="always")
+def mapped(matrix: Array, x: float, y: float, z: float) -> Triple:
+    """One point through an affine transform."""
+    return (
+        matrix[0, 0] * x + matrix[0, 1] * y + matrix[0, 2] * z + matrix[0, 3],
+        matrix[1, 0] * x + matrix[1, 1] * y + matrix[1, 2] * z + matrix[1, 3],
+        matrix[2, 0] * x + matrix[2, 1] * y + matrix[2, 2] * z + matrix[2, 3],
+    )
+
+
+@register_jitable(inline="always")
+def within(array: Array, x: float, y: float, z: float) -> bool:
+    """Whether a point lies in a voxel of the array."""
+    depth, height, width = array.shape
+    return -0.5 <= x < width - 0.5 and -0.5 <= y < height - 0.5 and -0.5 <= z < depth - 0.5
+
+
+@register_jitable(inline="always")
+def _cell(position: float, size: int) -> tuple[np.uint64, np.uint64, float]:
+    """The two voxels around a position, and the share of the second. Unsigned indexes are fast."""
+    position = min(max(position, 0.0), size - 1.0)
+    low = int(position)
+    return np.uint64(low), np.uint64(min(low + 1, size - 1)), position - low
+
+
+@register_jitable(fastmath=True)
+def trilinear(array: Array, x: float, y: float, z: float) -> tuple[float, float, float, float]:
+    """The value at a finite point and its slope per voxel. Past the edge, the edge's value."""
+    i, i1, u = _cell(x, array.shape[2])
+    j, j1, v = _cell(y, array.shape[1])
+    k, k1, w = _cell(z, array.shape[0])
+    a, b = 1.0 * array[k, j, i], 1.0 * array[k, j1, i]
+    c, d = 1.0 * array[k1, j, i], 1.0 * array[k1, j1, i]
+    da, db = array[k, j, i1] - a, array[k, j1, i1] - b
+    dc, dd = array[k1, j, i1] - c, array[k1, j1, i1] - d
+    a, b, c, d = a + u * da, b + u * db, c + u * dc, d + u * dd
+    near, far = a + v * (b - a), c + v * (d - c)
+    slope_x = (1 - w) * (da + v * (db - da)) + w * (dc + v * (dd - dc))
+    slope_y = (1 - w) * (b - a) + w * (d - c)
+    return near + w * (far - near), slope_x, slope_y, far - near
+
+
+@register_jitable(inline="always")
+def _value(array: Array, x: float, y: float, z: float, outside: float, nearest: bool) -> float:
+    if not within(array, x, y, z):
+        return outside
+    if nearest:
+        return 1.0 * array[int(z + 0.5), int(y + 0.5), int(x + 0.5)]
+    return trilinear(array, x, y, z)[0]
+
+
+@njit(cache=True, nogil=True)
+def at_points(
+    array: Array, voxel_from_world: Array, points: Array, outside: float, nearest: bool
+) -> Array:
+    values = np.empty(len(points), np.float32)
+    for n in range(len(points)):
+        x, y, z = mapped(voxel_from_world, points[n, 0], points[n, 1], points[n, 2])
+        values[n] = _value(array, x, y, z, outside, nearest)
+    return values
+
+
+@njit(cache=True, nogil=True)
+def on_grid(
+    array: Array, voxel_from_grid: Array, values: Array, outside: float, nearest: bool
+) -> None:
+    for k in range(values.shape[0]):
+        for j in range(values.shape[1]):
+            for i in range(values.shape[2]):
+                x, y, z = mapped(voxel_from_grid, i, j, k)
+                values[k, j, i] = _value(array, x, y, z, outside, nearest)

@@ -1,0 +1,95 @@
+"""Finds the scanned fan on a scanner's screen, and brings it to one size and brightness."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from intraop.geometry import Array
+
+CANVAS = (256, 224)
+"""Width and height of the picture that the network sees."""
+
+_SEARCH_SIDE = 144
+_MAX_STRETCH = 1.2
+_SQUARE = np.ones((3, 3), np.uint8)
+
+
+@dataclass(frozen=True, eq=False)
+class Canvas:
+    """A fan cut out of an image.
+
+    ``grey`` and ``inside`` are uint8. Canvas pixel ``p`` is image pixel ``p * scale + offset``.
+    """
+
+    grey: Array
+    inside: Array
+    scale: Array
+    offset: Array
+
+    def to_image(self, values: Array, shape: tuple[int, ...]) -> Array:
+        """Values on the canvas, carried back to an image of this shape; zero beyond."""
+        matrix = np.column_stack([np.diag(self.scale), self.offset])
+        return cv2.warpAffine(values, matrix, (shape[1], shape[0]))
+
+
+def find_fan(image: Array) -> Array:
+    """The corners ``(x, y)`` of the convex outline of the echoes; the whole image if it is blank.
+
+    Echoes are the large patches that are brighter than the screen and not flat, which leaves
+    out text, scales and panels.
+    """
+    step = max(round(np.sqrt(image.size) / _SEARCH_SIDE), 1)
+    small = _bytes(np.ascontiguousarray(image[step // 2 :: step, step // 2 :: step]))
+    screen = _quantiles(small, None, [0.02])[0]
+    lit = cv2.blur(small, (3, 3)) > screen + 1
+    lit &= cv2.morphologyEx(small, cv2.MORPH_GRADIENT, _SQUARE) > 0
+    patches = cv2.morphologyEx(lit.view(np.uint8), cv2.MORPH_OPEN, _SQUARE, iterations=3)
+    outlines = cv2.findContours(patches, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    areas = [cv2.contourArea(outline) for outline in outlines]
+    if max(areas, default=0) < 0.01 * small.size:
+        return np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * (np.array(image.shape[::-1]) - 1)
+    large = [each for each, area in zip(outlines, areas, strict=True) if area > 0.2 * max(areas)]
+    return cv2.convexHull(np.vstack(large))[:, 0] * step + step // 2
+
+
+def cut_out(image: Array, fan: Array, size: tuple[int, int] = CANVAS) -> Canvas:
+    """The box around ``fan``, resized to ``size``."""
+    low, high = fan.min(axis=0), fan.max(axis=0) + 1
+    scale = (high - low) / size
+    spare = np.maximum(scale, scale.max() / _MAX_STRETCH) * size - (high - low)
+    low = np.maximum(low - spare * (0.5, 0.0), 0).astype(int)
+    high = np.minimum(high + spare * (0.5, 1.0), image.shape[::-1]).astype(int)
+    grey = resized(_bytes(image[low[1] : high[1], low[0] : high[0]]), size)
+    scale = (high - low) / size
+    offset = low + (scale - 1) / 2
+    inside = np.zeros(grey.shape, np.uint8)
+    cv2.fillConvexPoly(inside, np.rint((fan - offset) / scale).astype(np.int32), 1)
+    return Canvas(grey, inside, scale, offset)
+
+
+def resized(image: Array, size: tuple[int, int]) -> Array:
+    """Nearly OpenCV's area average, several times faster."""
+    double = cv2.resize(image, (2 * size[0], 2 * size[1]))
+    return cv2.resize(double, size, interpolation=cv2.INTER_AREA)
+
+
+def normalised(grey: Array, inside: Array) -> Array:
+    """From 0 to 1 with typical tissue near 0.4, whatever the gain and gamma; 0 outside."""
+    low, typical, high = _quantiles(grey, inside, [0.01, 0.65, 0.997])
+    span = max(high - low, 24)  # A blank image's noise is not stretched into echoes.
+    gamma = np.clip(np.log(0.4) / np.log(np.clip((typical - low) / span, 0.01, 0.99)), 0.45, 1.6)
+    curve = np.clip((np.arange(256) - low) / span, 0, 1.2) ** gamma
+    return cv2.LUT(grey * inside, curve.astype(np.float32))
+
+
+def _quantiles(grey: Array, mask: Array | None, shares: list[float]) -> Array:
+    counts = np.cumsum(cv2.calcHist([grey], [0], mask, [256], [0, 256]))
+    return np.searchsorted(counts, np.array(shares) * counts[-1])
+
+
+def _bytes(image: Array) -> Array:
+    if image.dtype == np.uint8:
+        return image
+    values = np.nan_to_num(image.astype(np.float32), posinf=0, neginf=0)
+    return cv2.normalize(values, values, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)

@@ -1,0 +1,7 @@
+"""Tracked ultrasound of a breathing liver: from a CT and its masks, from masks, or generated."""
+
+from intraop.simulate.ultrasound.body import Body
+from intraop.simulate.ultrasound.exam import Exam, liver_case
+from intraop.simulate.ultrasound.phantom import generate_liver
+
+__all__ = ["Body", "Exam", "generate_liver", "liver_case"]

@@ -1,0 +1,107 @@
+"""Trains and scores the ultrasound network."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from intraop.errors import InputError
+from intraop.geometry import Array, Method, Volume
+from intraop.liver.segment import CLASSES, Segmenter
+from intraop.train import unet
+from intraop.train.liver_augment import Stored, augmented
+from intraop.train.liver_examples import Example, simulated_examples
+from intraop.train.loop import fit
+
+SHAPE = unet.Shape(1, len(CLASSES), widths=(16, 32, 48, 64, 96), depths=(0, 1, 1, 2, 2))
+SHIPPED_STEPS = 10000
+_BATCH = 8
+
+
+def train_liver(
+    examples: Iterable[Example],
+    output: Path,
+    checkpoint: Path,
+    steps: int = SHIPPED_STEPS,
+    start: Path | None = None,
+    recipe: Method = "default",
+    anatomies: Sequence[tuple[Volume, Volume]] = (),
+    seed: int = 0,
+) -> Iterator[tuple[int, float]]:
+    """Train a new network or fine-tune ``start``, yield each step's loss, and write ``output``.
+
+    By default half of each batch is simulated, from generated livers and from the (liver,
+    vessels) masks in ``anatomies``. ``recipe="paper"`` follows Wei et al. instead: real images
+    only, weighted Dice, SGD and dropout.
+    """
+    real = [Stored.of(example) for example in examples]
+    if not real:
+        raise InputError("There are no labelled images to train on.")
+    pools = [real, [each for each in real if each.truth[..., 1].any()] or real]
+    torch.manual_seed(seed)
+    network = unet.load(start) if start else unet.UNet(SHAPE)
+    optimiser: torch.optim.Optimizer
+    if recipe == "paper":
+        network.shape, network.dropout.p = replace(network.shape, dropout=0.5), 0.5
+        optimiser = torch.optim.SGD(network.parameters(), lr=0.05, momentum=0.85)
+    else:
+        drawn = simulated_examples(anatomies, min(2 * steps, 7000), seed)
+        pools += [[Stored.of(example) for example in drawn]] * 2
+        rate = 2e-4 if start else 4e-3
+        optimiser = torch.optim.AdamW(network.parameters(), rate, weight_decay=0.03)
+
+    def draw_batch(rng: np.random.Generator) -> list[Array]:
+        chosen = (pools[n % len(pools)] for n in range(_BATCH))
+        batch = [augmented(pool[rng.integers(len(pool))], rng) for pool in chosen]
+        return [np.stack(part) for part in zip(*batch, strict=True)]
+
+    loss = _paper_loss if recipe == "paper" else _loss
+    yield from fit(network, draw_batch, loss, optimiser, steps, checkpoint, seed)
+    unet.export(network, output, "liver")
+
+
+def score_liver(examples: Iterable[Example], model: Path | None = None) -> dict[str, float]:
+    """Dice for each class over all known pixels of all images; NaN where there are none."""
+    segmenter = Segmenter(model)
+    both, either = np.zeros(len(CLASSES)), np.zeros(len(CLASSES))
+    for example in examples:
+        found = segmenter.segment(example.image).masks(example.image.shape) & (example.truth >= 0)
+        true = example.truth >= 50
+        both += (found & true).sum(axis=(0, 1))
+        either += found.sum(axis=(0, 1)) + true.sum(axis=(0, 1))
+    dice = 2 * both / np.where(either > 0, either, np.nan)
+    return dict(zip(CLASSES, dice.tolist(), strict=True))
+
+
+def _loss(logits: Tensor, truth: Tensor, known: Tensor) -> Tensor:
+    """Cross-entropy, plus Dice by image, so that small vessels count beside a large cava."""
+    logits = logits.contiguous()
+    entropy = functional.binary_cross_entropy_with_logits(logits, truth, known, reduction="none")
+    dice = _dice(logits.sigmoid(), truth, known, (2, 3), 60.0).mean(0)
+    weights = torch.tensor([[1.5, 8.0, 2.0], [0.5, 1.0, 0.4]])
+    return (weights[0] * entropy.mean((0, 2, 3)) + weights[1] * (1 - dice)).sum()
+
+
+def _paper_loss(logits: Tensor, truth: Tensor, known: Tensor) -> Tensor:
+    """Dice weighted 1 for vessels, 0.5 for the boundary and 0.001 for the background.
+
+    The paper has no liver class. The searches need one, so it gets the boundary's weight.
+    """
+
+    def with_background(shares: Tensor) -> Tensor:
+        return torch.cat([shares, (1 - shares[:, 1:]).prod(1, keepdim=True)], 1)
+
+    known = torch.cat([known, known[:, 1:].prod(1, keepdim=True)], 1)
+    dice = _dice(with_background(logits.sigmoid()), with_background(truth), known, (0, 2, 3), 1.0)
+    return (torch.tensor([0.5, 1.0, 0.5, 0.001]) * (1 - dice)).sum()
+
+
+def _dice(
+    found: Tensor, truth: Tensor, known: Tensor, over: tuple[int, ...], slack: float
+) -> Tensor:
+    found, weighted = found * known, truth * known
+    return (2 * (found * truth).sum(over) + slack) / (found.sum(over) + weighted.sum(over) + slack)

@@ -1,0 +1,141 @@
+"""Labelled ultrasound for training: a lab's own, the public AUL set, and simulated."""
+
+import json
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from intraop.geometry import Array, Volume
+from intraop.geometry.transforms import rigid
+from intraop.liver.segment import Label
+from intraop.simulate.ultrasound import Body, Exam, generate_liver
+
+UNKNOWN = -1
+
+_AUL_FAN_MM = 165.0
+"""AUL states no pixel size, so lengths assume a fan of this height."""
+_AUL_PATIENTS = [
+    ("Normal", (6, 61)),
+    *(("Benign", same) for same in [(20, 66), (51, 115, 133), (94, 126), (63, 79, 88)]),
+    *(("Benign", same) for same in [(5, 22, 89, 97), (14, 83)]),
+]
+"""Images that seem to show one patient. AUL has no patient ids."""
+AUL_LEFT_OUT_SCANNER = (768, 576)
+"""The shipped model has seen no image of this size."""
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """An image and int8 ``truth[row, column, class]``: per cent of the pixel, or `UNKNOWN`."""
+
+    image: Array
+    truth: Array
+    patient: str
+
+    @classmethod
+    def from_labels(cls, image: Array, labels: Array, patient: str) -> "Example":
+        """From a map of `Label` values, as ``liver segment`` writes it. Others are unknown.
+
+        A map without boundary pixels, or without liver, teaches nothing about that class.
+        """
+        truth = 100 * np.dstack([labels == each for each in list(Label)[1:]]).astype(np.int8)
+        truth[..., 0][(labels == Label.VESSEL) | (labels == Label.BOUNDARY)] = UNKNOWN
+        if truth[..., 1].any() and truth[..., 0].max() <= 0:
+            truth[..., 0] = UNKNOWN
+        if truth.max() > 0 and not truth[..., 2].any():
+            truth[..., 2] = UNKNOWN
+        truth[labels > max(Label)] = UNKNOWN
+        return cls(image, truth, patient)
+
+
+def aul_examples(folder: Path, held_out: bool) -> Iterator[Example]:
+    """The shipped model's training images from Annotated Ultrasound Liver, or all the others.
+
+    Held out are one whole scanner and one patient in seven.
+    """
+    patients = {f"{kind}_{n}": f"{kind}_{same[0]}" for kind, same in _AUL_PATIENTS for n in same}
+    outlines = json.loads((folder / "polygons.json").read_bytes())
+    images = {name: folder / "images" / f"{name}.jpg" for name in outlines}
+    sizes = {
+        name: _picture(path, cv2.IMREAD_REDUCED_GRAYSCALE_8).shape for name, path in images.items()
+    }
+    left_out = tuple(side // 8 for side in AUL_LEFT_OUT_SCANNER[::-1])
+    unseen = {patients.get(name, name) for name, size in sizes.items() if size == left_out}
+    for name, path in images.items():
+        patient = patients.get(name, name)
+        if held_out == (patient in unseen or zlib.crc32(patient.encode()) % 7 == 0):
+            vessels = folder / "vessels" / f"{name}.png"
+            image = _picture(path)
+            truth = _aul_truth(
+                image, outlines[name], _picture(vessels) if vessels.exists() else None
+            )
+            yield Example(image, truth, patient)
+
+
+def simulated_examples(
+    anatomies: Sequence[tuple[Volume, Volume]], count: int, seed: int
+) -> Iterator[Example]:
+    """Frames of these (liver, vessels) masks and of generated livers, each on its own scanner.
+
+    One in twelve looks past the liver or into the air.
+    """
+    rng = np.random.default_rng([seed, 3])
+    generated = max(len(anatomies) * 2 // 3, min(count // 200, 6), 1)
+    bodies = [*anatomies, *(generate_liver(rng) for _ in range(generated))]
+    for number, masks in enumerate(bodies):
+        body = Body(*masks)
+        for _ in range(number, count, len(bodies)):
+            exam = Exam(body, int(rng.integers(10**6, 2**31)), 1, size=(448, 352))
+            hand = rigid(rng.normal(0, (0.2, 0.3, 0.1)), rng.normal(0, (5, 2, 5)))
+            if rng.random() < 0.06:
+                hand = rigid((0, 0, rng.uniform(1, 3)), rng.normal(0, 40, 3))
+            elif rng.random() < 0.025:
+                exam.look = replace(exam.look, shadows=np.array([[0, 9, rng.uniform(2, 15), 70]]))
+            frame, labels = exam.view(hand, exam.breathing.held(0), 0, 0)
+            shares = [labels.liver, labels.vessel, labels.boundary, labels.visible]
+            *shares, visible = (exam.scanner.scan_convert(np.float32(each)) for each in shares)  # type: ignore[arg-type]
+            truth = np.rint(100 * np.dstack(shares)).astype(np.int8)
+            if (shares[0] * visible).mean() < 0.01:
+                truth[:] = 0
+            truth[..., 0][(visible < 0.5) & (truth[..., 0] > 0)] = UNKNOWN
+            yield Example(frame.image, truth, f"simulated {number}")
+
+
+def _aul_truth(
+    image: Array, outlines: dict[str, list[list[float]]], vessels: Array | None
+) -> Array:
+    """Truth from the authors' coarse outlines and, for some images, model-labelled vessels."""
+    liver, mass, fan = (np.zeros(image.shape, np.uint8) for _ in range(3))
+    for mask, name in ((liver, "liver"), (mass, "mass"), (fan, "outline")):
+        if outlines.get(name):
+            cv2.fillPoly(mask, [np.rint(outlines[name]).astype(np.int32)], 1)
+    mm = _AUL_FAN_MM / fan.any(axis=1).sum()
+    to_liver, in_liver, in_fan = (
+        cv2.distanceTransform(mask, cv2.DIST_L2, 3) * mm for mask in (1 - liver, liver, fan)
+    )
+    grey = cv2.GaussianBlur(image, (0, 0), 0.7 / mm)
+    around = cv2.blur(image, (int(10 / mm),) * 2)
+    low, typical = np.percentile(image[::3, ::3][fan[::3, ::3] > 0], (1, 65))
+
+    # The outline is a boundary only away from the fan's edge and from shadows.
+    to_outline = to_liver + in_liver
+    shown = (in_fan > 7) & (around > low + 0.6 * (typical - low))
+    boundary = np.where(to_outline < 2, np.where(shown, 100, 0), 0)
+    boundary[shown & (to_outline > 2) & (to_outline < 3.5)] = UNKNOWN
+    if vessels is None:  # Any dark spot in or near the liver may be a vessel.
+        dark = cv2.dilate((grey < 0.97 * around + 1).view(np.uint8), np.ones((3, 3)))
+        vessel = np.where((dark > 0) & (mass == 0) & (to_liver < 25) & (fan > 0), UNKNOWN, 0)
+    else:
+        vessel = np.array([0, 100, UNKNOWN])[vessels]
+    truth = np.dstack([100 * (liver | mass), vessel, boundary]).astype(np.int8)
+    if not liver.any():
+        truth[:] = UNKNOWN
+    return truth
+
+
+def _picture(path: Path, mode: int = cv2.IMREAD_GRAYSCALE) -> Array:
+    return np.asarray(cv2.imdecode(np.fromfile(path, np.uint8), mode))
