@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.interpolate import CubicSpline
 
 from intraop.errors import InputError
 from intraop.geometry.transforms import Array
@@ -44,6 +43,8 @@ class Curve:
 
     def spline(self, step: float) -> "Curve":
         """Points about ``step`` apart on the cubic spline through these (Wang et al., Eq. 1)."""
+        from scipy.interpolate import CubicSpline  # Slow to import.
+
         return Curve(CubicSpline(self.arc, self.points, bc_type="natural")(self._stations(step)))
 
     def tangents(self) -> Array:

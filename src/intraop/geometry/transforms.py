@@ -2,9 +2,9 @@
 
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.spatial.transform import Rotation
 
 Array = NDArray[Any]
 
@@ -34,13 +34,15 @@ def rigid(
     rotation_vector: ArrayLike, shift: ArrayLike = (0, 0, 0), centre: ArrayLike = (0, 0, 0)
 ) -> Array:
     """Turn about ``centre`` (axis times angle in radians), then shift."""
-    turn = Rotation.from_rotvec(np.array(rotation_vector, dtype=float)).as_matrix()
+    turn = cv2.Rodrigues(np.array(rotation_vector, dtype=float))[0]
     centre = np.asarray(centre, dtype=float)
     return affine(turn, centre - turn @ centre + np.asarray(shift))
 
 
 def rigid_parameters(transform: Array, centre: ArrayLike = (0, 0, 0)) -> tuple[Array, Array]:
     """The rotation vector and shift that `rigid` turns into ``transform``."""
+    from scipy.spatial.transform import Rotation  # Slow to import, but exact near 0° and 180°.
+
     turn = Rotation.from_matrix(np.array(transform[:3, :3])).as_rotvec()
     return turn, apply(transform, centre) - np.asarray(centre)
 
@@ -59,6 +61,8 @@ def is_rigid(transform: Array, tolerance: float = 1e-3) -> bool:
 
 def fit_rigid(source: Array, target: Array) -> Array:
     """The rigid ``target_from_source`` with the least squared error over point pairs."""
+    from scipy.spatial.transform import Rotation
+
     source_centre, target_centre = source.mean(axis=0), target.mean(axis=0)
     turn = Rotation.align_vectors(target - target_centre, source - source_centre)[0].as_matrix()
     return affine(turn, target_centre - turn @ source_centre)

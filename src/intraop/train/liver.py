@@ -16,9 +16,10 @@ from intraop.train import unet
 from intraop.train.liver_augment import Stored, augmented
 from intraop.train.liver_examples import Example, simulated_examples
 from intraop.train.loop import fit
+from intraop.train.muon import Muon
 
 SHAPE = unet.Shape(1, len(CLASSES), widths=(16, 32, 48, 64, 96), depths=(0, 1, 1, 2, 2))
-SHIPPED_STEPS = 10000
+SHIPPED_STEPS = 14000
 _BATCH = 8
 
 
@@ -51,8 +52,7 @@ def train_liver(
     else:
         drawn = simulated_examples(anatomies, min(2 * steps, 7000), seed)
         pools += [[Stored.of(example) for example in drawn]] * 2
-        rate = 2e-4 if start else 4e-3
-        optimiser = torch.optim.AdamW(network.parameters(), rate, weight_decay=0.03)
+        optimiser = Muon(network, 0.0007 if start else 0.01)
 
     def draw_batch(rng: np.random.Generator) -> list[Array]:
         chosen = (pools[n % len(pools)] for n in range(_BATCH))

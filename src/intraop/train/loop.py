@@ -41,7 +41,9 @@ def fit(
         for group, rate in zip(optimiser.param_groups, rates, strict=True):
             group["lr"] = rate * share
         images, *truth = map(torch.from_numpy, draw_batch(np.random.default_rng([seed, step])))
-        value = loss(network(images.contiguous(memory_format=torch.channels_last)), *truth)
+        with torch.autocast("cpu", torch.bfloat16, torch.cpu._is_avx512_bf16_supported()):
+            logits = network(images.contiguous(memory_format=torch.channels_last))
+        value = loss(logits.float(), *truth)
         optimiser.zero_grad()
         value.backward()
         nn.utils.clip_grad_norm_(network.parameters(), 2.0)
