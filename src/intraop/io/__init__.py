@@ -1,1 +1,67 @@
-"""."""
+"""Readers and writers. They convert to and from the package's conventions; nothing else does.
+
+pydicom, nibabel and SimpleITK are imported only when a file needs them, to keep the start quick.
+"""
+
+from intraop.io.calibration import (
+    Chain,
+    find_chain,
+    implausible,
+    pixel_size_mm,
+    read_calibration,
+    split_transform_name,
+)
+from intraop.io.curves import read_curves, read_wire_labels
+from intraop.io.estimates import estimate_from_json, estimate_to_json, read_estimates
+from intraop.io.exports import export_liver, export_registration, export_wire
+from intraop.io.masks import read_anatomy, read_mask
+from intraop.io.open_run import read
+from intraop.io.outputs import output_file
+from intraop.io.pictures import to_grey, write_picture
+from intraop.io.plus_writer import SequenceRecorder
+from intraop.io.points import Landmarks, read_landmarks, read_points, read_targets
+from intraop.io.results import ResultFolder, read_layout, read_run_record
+from intraop.io.run import Layout, Run
+from intraop.io.tables import write_table
+from intraop.io.transforms import read_transform
+from intraop.io.video import VideoWriter
+from intraop.io.volumes import check_volume_name, read_volume, write_volume
+
+__all__ = [
+    "Chain",
+    "Landmarks",
+    "Layout",
+    "ResultFolder",
+    "Run",
+    "SequenceRecorder",
+    "VideoWriter",
+    "check_volume_name",
+    "estimate_from_json",
+    "estimate_to_json",
+    "export_liver",
+    "export_registration",
+    "export_wire",
+    "find_chain",
+    "implausible",
+    "output_file",
+    "pixel_size_mm",
+    "read",
+    "read_anatomy",
+    "read_calibration",
+    "read_curves",
+    "read_estimates",
+    "read_landmarks",
+    "read_layout",
+    "read_mask",
+    "read_points",
+    "read_run_record",
+    "read_targets",
+    "read_transform",
+    "read_volume",
+    "read_wire_labels",
+    "split_transform_name",
+    "to_grey",
+    "write_picture",
+    "write_table",
+    "write_volume",
+]

@@ -1,0 +1,164 @@
+"""Sorts DICOM files, as a PACS exports them, into runs, volumes and segmentations."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from intraop.errors import InputError
+from intraop.geometry import Array
+from intraop.io.dicom_file import DicomFile
+from intraop.io.sources import Format, choose, files_in, format_of, reading
+
+Content = Literal["run", "volume", "segmentation"]
+Slice = tuple[DicomFile, int]
+
+_PHASE_ATTRIBUTES = (
+    ("TemporalPositionIndex", "FrameContentSequence"),
+    ("TemporalPositionIdentifier", ""),
+    ("AcquisitionNumber", ""),
+    ("EchoNumbers", ""),
+    ("ImageType", ""),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """Frames that belong together. ``key`` is what ``--series`` takes."""
+
+    key: str
+    content: Content
+    slices: list[Slice]
+
+    @property
+    def first(self) -> DicomFile:
+        return self.slices[0][0]
+
+    def __str__(self) -> str:
+        first, unit = self.first, "slices" if self.content == "volume" else "frames"
+        text = f"{first.modality}, {len(self.slices)} {unit} of {first.size[0]}×{first.size[1]}"
+        description = first.header.get("SeriesDescription")
+        return f"{text}, {description}" if description else text
+
+
+def index_dicom(path: Path) -> tuple[list[Series], list[InputError]]:
+    """The series in a file or anywhere under a folder, and the errors of unreadable files."""
+    groups: dict[object, list[Slice]] = defaultdict(list)
+    errors, instances = [], set()
+    for each in files_in(path, deep=True) if path.is_dir() else [path]:
+        try:
+            if format_of(each) is not Format.DICOM:
+                continue
+            file = DicomFile(each)
+            if 0 in file.size and path.is_dir() and each.name.upper() == "DICOMDIR":
+                continue
+            if not file.has_pixels and file.modality in ("SR", "PR", "KO", "REG", "RTSTRUCT"):
+                raise InputError(f"{each} holds no images: its modality is {file.modality}.")
+            file.check()
+            with reading(each, "DICOM"):
+                # An export may hold a file twice; a careless anonymiser gives all files one UID.
+                identity = [file.header.get(k) for k in ("SOPInstanceUID", "InstanceNumber")]
+                instance = str((identity, each.stat().st_size, position(file, 0)))
+                if None in identity or instance not in instances:
+                    instances.add(instance)
+                    for frame in range(file.frames):
+                        groups[_group(file, frame)].append((file, frame))
+        except InputError as error:
+            errors.append(error)
+    parts = []
+    for slices in groups.values():
+        with reading(slices[0][0].path, "DICOM"):
+            slices.sort(key=lambda s: int(s[0].header.get("InstanceNumber") or 0))
+            parts += _phases(slices) if _content(slices[0][0]) == "volume" else [slices]
+    return _named(parts), errors
+
+
+def find_series(path: Path, content: Content, wanted: str | None) -> tuple[Series, list[str]]:
+    """The one series that is meant, and a note on any files that could not be read."""
+    found, errors = index_dicom(path)
+    fitting = {series.key: series for series in found if series.content == content}
+    if content == "volume":  # Not scouts or dose reports.
+        fitting = {key: s for key, s in fitting.items() if len(s.slices) > 2} or fitting
+    if not fitting:
+        if errors:
+            raise errors[0]
+        held = "; ".join(f"a {series.content} ({series})" for series in found[:5])
+        raise InputError(f"{path} holds no {content}" + (f", but {held}." if held else "."))
+    by_uid = [s.key for s in fitting.values() if s.first.header.get("SeriesInstanceUID") == wanted]
+    options = {key: str(series) for key, series in fitting.items()}
+    plural = "series or phases" if content == "volume" else f"{content}s"
+    key = choose(path, options, by_uid[0] if wanted and len(by_uid) == 1 else wanted, plural)
+    series = fitting[key]
+    # A damaged file may be this series' first or last, whose absence would leave no gap.
+    folders = {file.path.parent for file, _ in series.slices if file.frames == 1}
+    for error in errors:
+        if "its modality is" not in str(error) and len(found) == 1 and folders:
+            raise error
+    return series, [f"{len(errors)} DICOM files beside it hold no readable images."] * bool(errors)
+
+
+def position(file: DicomFile, frame: int) -> Array | None:
+    """The centre of the frame's first pixel, in LPS."""
+    value = file.value("ImagePositionPatient", "PlanePositionSequence", frame)
+    return None if value is None else np.array(value, dtype=float)
+
+
+def orientation(file: DicomFile, frame: int) -> Array:
+    """The directions of a row and of a column, shape (2, 3); zeros if the file states none."""
+    value = file.value("ImageOrientationPatient", "PlaneOrientationSequence", frame)
+    return np.array([0] * 6 if value is None else value, dtype=float).reshape(2, 3)
+
+
+def _content(file: DicomFile) -> Content:
+    if file.modality == "SEG":
+        return "segmentation"
+    placed = file.modality in ("CT", "MR", "PT") or position(file, 0) is not None
+    return "volume" if placed and file.modality not in ("XA", "RF", "US") else "run"
+
+
+def _group(file: DicomFile, frame: int) -> object:
+    content, series = _content(file), str(file.header.get("SeriesInstanceUID"))
+    if content == "volume":
+        return series, file.size, tuple(orientation(file, frame).round(2).ravel() + 0.0)
+    return (series, file.size) if content == "run" and file.frames == 1 else file.path
+
+
+def _phases(slices: list[Slice]) -> list[list[Slice]]:
+    """Split a series that passes the same places more than once."""
+
+    def place(each: Slice) -> str:
+        found = position(*each)
+        return str(found if found is None else found.round(2) + 0.0)
+
+    def repeats(part: list[Slice]) -> bool:
+        return len(set(map(place, part))) < len(part)
+
+    if not repeats(slices) or position(*slices[0]) is None:
+        return [slices]
+    for keyword, group in _PHASE_ATTRIBUTES:
+        parts: dict[str, list[Slice]] = defaultdict(list)
+        for file, frame in slices:
+            parts[str(file.value(keyword, group, frame))].append((file, frame))
+        if all(len(part) > 1 and not repeats(part) for part in parts.values()):
+            return list(parts.values())
+    visits: Counter[str] = Counter()
+    passes: dict[int, list[Slice]] = defaultdict(list)
+    for each in slices:
+        visits[place(each)] += 1
+        passes[visits[place(each)]].append(each)
+    return list(passes.values())
+
+
+def _named(parts: list[list[Slice]]) -> list[Series]:
+    """Key each by its series number, with a count where several share one: 3, 4.1, 4.2."""
+    numbered: dict[int, list[list[Slice]]] = defaultdict(list)
+    for part in parts:
+        with reading(part[0][0].path, "DICOM"):
+            numbered[int(part[0][0].header.get("SeriesNumber") or 0)].append(part)
+    return [
+        Series(f"{number}.{count}" if len(same) > 1 else str(number), _content(part[0][0]), part)
+        for number, same in sorted(numbered.items())
+        for count, part in enumerate(same, 1)
+    ]

@@ -1,0 +1,211 @@
+"""X-ray runs and ultrasound clips in DICOM: grey values, time, scale and the visible field."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from pydicom.multival import MultiValue
+from pydicom.valuerep import DT, TM
+
+from intraop.geometry import Array
+from intraop.io.dicom_file import DicomFile
+from intraop.io.dicom_index import Series, Slice
+from intraop.io.run import Run
+from intraop.io.sources import reading
+
+Spacing = tuple[float, float]
+
+_PIXELS = "FramePixelDataPropertiesSequence"
+_BORDERS = {
+    "FrameDisplayShutterSequence": (
+        "ShutterShape",
+        "Shutter{}Edge",
+        "CenterOfCircularShutter",
+        "RadiusOfCircularShutter",
+        "VerticesOfThePolygonalShutter",
+    ),
+    "CollimatorShapeSequence": (
+        "CollimatorShape",
+        "Collimator{}Edge",
+        "CenterOfCircularCollimator",
+        "RadiusOfCircularCollimator",
+        "VerticesOfThePolygonalCollimator",
+    ),
+}
+
+
+def open_dicom_run(path: Path, series: Series, notes: list[str]) -> Run:
+    slices, first = series.slices, series.first
+    with reading(first.path, "DICOM"):
+        varies = len(slices) > first.frames or "PerFrameFunctionalGroupsSequence" in first.header
+        stated = slices if varies else slices[:1]
+        spacings = [_spacing(file, frame, notes) for file, frame in stated]
+        borders = [_borders(file, frame) for file, frame in stated]
+        inverted = [_is_inverted(file, frame) for file, frame in stated]
+        times_s, slicer_spacing = _times(slices), _slicer_spacing(first)
+        if first.header.get("BurnedInAnnotation") == "YES":
+            notes.append("The file says that text is burned into its images.")
+        if len({spacing for spacing, _ in spacings}) > 1:
+            notes.append("The pixel size changes during the run.")
+
+    def load(index: int) -> Array:
+        file, frame = slices[index]
+        image = file.pixels(frame)
+        if not inverted[index if varies else 0]:
+            return image
+        return ~image if image.dtype.kind == "i" else image ^ (2**file.header.BitsStored - 1)
+
+    return Run(
+        path,
+        f"DICOM {first.modality}".strip(),
+        len(slices),
+        first.size,
+        load,
+        times_s,
+        *spacings[0],
+        spacings_mm=[spacing for spacing, _ in spacings] if varies else None,
+        visible=lambda index: _field(first.size, borders[index if varies else 0]),
+        slicer_spacing=lambda: slicer_spacing,
+        notes=list(dict.fromkeys(notes)),
+    )
+
+
+def _is_inverted(file: DicomFile, frame: int) -> bool:
+    """Whether higher stored values mean fewer X-rays."""
+    if not file.header.PhotometricInterpretation.startswith("MONOCHROME"):
+        return False
+    sign = file.value("PixelIntensityRelationshipSign", _PIXELS, frame)
+    return sign < 0 if sign else file.header.PhotometricInterpretation == "MONOCHROME1"
+
+
+def _times(slices: list[Slice]) -> Array | None:
+    """Seconds from the first frame."""
+    first = slices[0][0]
+    header = first.header
+    if len(slices) == first.frames:
+        steps = _listed(header.get("FrameTimeVector"))
+        constant = header.get("FrameTime")
+        pointed = header["FrameTimeVector"].tag if steps else None
+        if len(steps) == len(slices) and (
+            not constant or pointed in _listed(header.get("FrameIncrementPointer"))
+        ):
+            return (np.cumsum(np.array(steps, float)) - float(steps[0])) / 1000
+        if constant and float(constant) > 0:
+            return np.arange(len(slices)) * float(constant) / 1000
+    for keyword in ("FrameAcquisitionDateTime", "AcquisitionDateTime", "ContentTime"):
+        stamps = [file.value(keyword, "FrameContentSequence", frame) for file, frame in slices]
+        if None not in stamps and len(set(map(str, stamps))) == len(slices) > 1:
+            day = "" if keyword.endswith("DateTime") else "20000101"
+            moments = [DT(day + str(TM(stamp) if day else stamp)) for stamp in stamps]
+            return np.array([(moment - moments[0]).total_seconds() for moment in moments])
+    rate = float(header.get("CineRate") or 0)
+    return np.arange(len(slices)) / rate if rate > 0 else None
+
+
+def _pair(value: Any, scale: float = 1.0) -> Spacing | None:
+    """DICOM's (between rows, between columns) as (x, y)."""
+    numbers = [float(number) * scale for number in _listed(value)]
+    sound = len(numbers) == 2 and all(0 < number < np.inf for number in numbers)
+    return (numbers[1], numbers[0]) if sound else None
+
+
+def _spacing(file: DicomFile, frame: int, notes: list[str]) -> tuple[Spacing | None, str | None]:
+    if regions := file.header.get("SequenceOfUltrasoundRegions"):
+        return _region_spacing(regions, file.size, notes)
+    calibration = "ProjectionPixelCalibrationSequence"
+    if spacing := _pair(file.value("ObjectPixelSpacingInCenterOfBeam", calibration, frame)):
+        return spacing, "ObjectPixelSpacingInCenterOfBeam, at the object's depth"
+    detector = _pair(file.value("ImagerPixelSpacing", _PIXELS, frame))
+    stated = _pair(file.value("PixelSpacing", "PixelMeasuresSequence", frame))
+    if stated and detector is None:
+        return stated, "PixelSpacing, which may or may not allow for magnification"
+    if detector is None:
+        return None, None
+    if stated and not np.allclose(stated, detector, rtol=1e-4):
+        return stated, "PixelSpacing, calibrated to the patient"
+    factor = float(file.header.get("EstimatedRadiographicMagnificationFactor") or 0)
+    far, near, isocentre = (
+        float(file.value(f"DistanceSourceTo{end}", "XRayGeometrySequence", frame) or 0)
+        for end in ("Detector", "Patient", "Isocenter")
+    )
+    if factor < 1 and (near or isocentre):
+        factor = far / (near or isocentre)
+    if 1 <= factor < 10:
+        source = f"ImagerPixelSpacing over a magnification of {factor:.2f}, at the isocentre"
+        return (detector[0] / factor, detector[1] / factor), source
+    return detector, "ImagerPixelSpacing, at the detector: lengths in the patient are shorter"
+
+
+def _region_spacing(
+    regions: Any, size: tuple[int, int], notes: list[str]
+) -> tuple[Spacing | None, str | None]:
+    codes = (
+        "RegionSpatialFormat",
+        "RegionDataType",
+        "PhysicalUnitsXDirection",
+        "PhysicalUnitsYDirection",
+    )
+    tissue = [each for each in regions if [each.get(code) for code in codes] == [1, 1, 3, 3]]
+    spacings = {_pair([abs(each.PhysicalDeltaY), abs(each.PhysicalDeltaX)], 10) for each in tissue}
+    if any(e.RegionLocationMaxX1 > size[0] or e.RegionLocationMaxY1 > size[1] for e in tissue):
+        notes.append("The ultrasound region does not fit the image, so its scale is not used.")
+    elif len(spacings) > 1:
+        notes.append("The ultrasound regions differ in scale, so none is used.")
+    elif spacings and (spacing := spacings.pop()):
+        return spacing, "SequenceOfUltrasoundRegions"
+    return None, None
+
+
+def _slicer_spacing(file: DicomFile) -> tuple[float, ...]:
+    """ITK's spacing, which for X-ray is the detector's."""
+    header = file.header
+    keyword = "ImagerPixelSpacing" if file.modality in ("XA", "RF", "DX") else "PixelSpacing"
+    stated = _pair(header.get(keyword)) or _pair(
+        file.value("PixelSpacing", "PixelMeasuresSequence")
+    )
+    stated = (
+        stated or _region_spacing(header.get("SequenceOfUltrasoundRegions", []), file.size, [])[0]
+    )
+    return *(stated or (1.0, 1.0)), float(header.get("FrameTime") or 1)
+
+
+def _borders(file: DicomFile, frame: int) -> tuple[tuple[str, tuple[int, ...]], ...]:
+    """Each shutter and collimator shape with its numbers, which count from 1."""
+    found = []
+    for group, (shape, edge, centre, radius, vertices) in _BORDERS.items():
+        sides = ("LeftVertical", "RightVertical", "UpperHorizontal", "LowerHorizontal")
+        keywords = {
+            "RECTANGULAR": [edge.format(side) for side in sides],
+            "CIRCULAR": [centre, radius],
+            "POLYGONAL": [vertices],
+        }
+        for name in _listed(file.value(shape, group, frame)):
+            values = [file.value(keyword, group, frame) for keyword in keywords.get(name, [])]
+            if values and None not in values:
+                found.append((name, tuple(int(n) for value in values for n in _listed(value))))
+    return tuple(found)
+
+
+@lru_cache(maxsize=2)
+def _field(size: tuple[int, int], borders: tuple[tuple[str, tuple[int, ...]], ...]) -> Array | None:
+    y, x = np.ogrid[1 : size[1] + 1, 1 : size[0] + 1]
+    inside = np.ones(size[::-1], bool)
+    for shape, numbers in borders:
+        if shape == "RECTANGULAR" and len(numbers) == 4:
+            left, right, upper, lower = numbers
+            inside &= (left <= x) & (x <= right) & (upper <= y) & (y <= lower)
+        elif shape == "CIRCULAR" and len(numbers) == 3:
+            inside &= np.hypot(y - numbers[0], x - numbers[1]) <= numbers[2]
+        elif shape == "POLYGONAL" and len(numbers) >= 6 and len(numbers) % 2 == 0:
+            corners = (np.reshape(numbers, (-1, 2))[:, ::-1] - 1).astype(np.int32)
+            inside &= cv2.fillPoly(np.zeros(size[::-1], np.uint8), [corners], (1,)) > 0
+    inside.flags.writeable = False  # Frames share it.
+    return inside if inside.any() and not inside.all() else None
+
+
+def _listed(value: Any) -> list[Any]:
+    if isinstance(value, MultiValue | list):
+        return list(value)
+    return [] if value in (None, "") else [value]

@@ -1,0 +1,102 @@
+"""Estimates as the lines of ``frames.jsonl``."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from intraop.errors import InputError
+from intraop.geometry import Array, Curve, LiverEstimate, Status, TargetEstimate, WireEstimate
+from intraop.io.sources import PathLike, reading
+
+FORMAT = 1
+"""Of a result folder. It rises only when an older reader would misread a newer folder."""
+
+AnyEstimate = WireEstimate | LiverEstimate
+
+
+def check_format(path: Path, document: dict[str, Any]) -> None:
+    if int(document.get("format", FORMAT)) > FORMAT:
+        raise InputError(f"{path} is in format {document['format']}: it needs a newer intraop.")
+
+
+def rounded(values: Array | float | None, digits: int) -> Any:
+    """Plain numbers for JSON, in lists of the array's shape."""
+    return None if values is None else (np.asarray(values, float).round(digits) + 0.0).tolist()
+
+
+def estimate_to_json(estimate: AnyEstimate) -> dict[str, Any]:
+    line = {
+        "frame": int(estimate.frame),
+        "time_s": rounded(estimate.time_s, 6),
+        "status": str(estimate.status),
+        "confidence": rounded(estimate.confidence, 4),
+        "latency_ms": rounded(estimate.latency_ms, 2),
+    }
+    if estimate.reason:
+        line["reason"] = estimate.reason
+    if isinstance(estimate, WireEstimate):
+        line["points"] = estimate.curve and rounded(estimate.curve.points, 2)
+        return line
+    line["ct_from_reference"] = rounded(estimate.ct_from_reference, 8)
+    if estimate.targets:
+        line["targets"] = [
+            {name: rounded(value, 3) for name, value in vars(target).items()}
+            for target in estimate.targets
+        ]
+    return line
+
+
+def estimate_from_json(line: dict[str, Any]) -> AnyEstimate:
+    """Only ``frame`` and the value are needed, so that labels can be written in the same form."""
+    wire = "ct_from_reference" not in line
+    value = line["points" if wire else "ct_from_reference"]
+    status = Status(line.get("status", "ok")) if value else Status.LOST
+    frame = float(line["frame"])
+    if frame < 0 or not frame.is_integer():
+        raise ValueError(f"the frame is {line['frame']}, but frames count from 0")
+    common = (
+        int(frame),
+        line.get("time_s"),
+        status,
+        line.get("confidence", float(status is Status.OK)),
+        line.get("latency_ms", 0.0),
+        line.get("reason"),
+    )
+    if wire:
+        return WireEstimate(*common, curve=None if status is Status.LOST else Curve(value))
+    targets = tuple(
+        TargetEstimate(
+            np.array(target["reference_mm"]),
+            target["image_px"] and np.array(target["image_px"]),
+            target["plane_distance_mm"],
+            target["error_mm"],
+        )
+        for target in line.get("targets", ())
+    )
+    matrix = None if status is Status.LOST else np.array(value, dtype=float).reshape(4, 4)
+    return LiverEstimate(*common, ct_from_reference=matrix, targets=targets)
+
+
+def read_estimates(path: PathLike) -> Iterator[AnyEstimate]:
+    """The lines of a ``frames.jsonl``, or of a result folder's, one at a time."""
+    path = Path(path)
+    if path.is_dir():
+        path /= "frames.jsonl"
+    with reading(path), path.open(encoding="utf-8-sig") as stream:
+        for number, text in enumerate(stream, 1):
+            if not text.strip():
+                continue
+            try:
+                estimate = estimate_from_json(json.loads(text))
+            except json.JSONDecodeError as error:
+                if number > 1 and not text.endswith("\n"):
+                    return  # A kill cut the last line short.
+                raise InputError(f"{path}, line {number}, is not JSON: {error.msg}.") from error
+            except KeyError as error:
+                raise InputError(f"{path}, line {number}, lacks {error}.") from error
+            except (TypeError, ValueError) as error:
+                raise InputError(f"{path}, line {number}: {str(error).rstrip('.')}.") from error
+            yield estimate

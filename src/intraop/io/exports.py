@@ -1,0 +1,126 @@
+"""A result in the formats of other programs."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from intraop.geometry import Curve, LiverEstimate, Registration, Status, WireEstimate
+from intraop.geometry.transforms import LPS_FROM_RAS
+from intraop.io.cvat import write_cvat
+from intraop.io.estimates import rounded
+from intraop.io.markups import write_curve_markups
+from intraop.io.plus_writer import write_transform_sequence
+from intraop.io.results import ResultFolder
+from intraop.io.run import Run
+from intraop.io.sources import Format, PathLike, format_of
+from intraop.io.tables import write_table
+from intraop.io.transforms import write_itk_transform
+
+_TARGET_COLUMNS = (
+    "reference_x_mm",
+    "reference_y_mm",
+    "reference_z_mm",
+    "x_px",
+    "y_px",
+    "plane_distance_mm",
+    "error_mm",
+)
+
+
+def export_wire(out: ResultFolder, run: Run) -> None:
+    """``wire.csv``, and the frames that are ``ok`` as ``wire.mrk.json`` and ``wire.cvat.xml``."""
+
+    def measured() -> Iterator[tuple[int, Curve | None]]:
+        return ((e.frame, e.curve if e.status is Status.OK else None) for e in _wire(out))
+
+    with out.file("wire.csv") as partial:
+        header = ["frame", "time_s", "status", "confidence", "point", "x_px", "y_px"]
+        header += ["x_mm", "y_mm"] if run.spacing_mm else []
+        write_table(partial, header, (row for e in _wire(out) for row in _wire_rows(e, run)))
+    with out.file("wire.mrk.json") as partial:
+        write_curve_markups(partial, ((f, c) for f, c in measured() if c is not None), run.layout)
+    with out.file("wire.cvat.xml") as partial:
+        write_cvat(partial, measured(), run)
+
+
+def export_registration(
+    out: ResultFolder,
+    registration: Registration,
+    *,
+    ct: PathLike | None = None,
+    series: str | None = None,
+    identity: bool = False,
+) -> None:
+    """``registration.json`` and, unless it failed, ``.tfm`` and for a DICOM ``ct`` ``.dcm``.
+
+    ``identity`` copies the patient's name, id and dates from the CT into the DICOM object.
+    """
+    out.write_registration(registration)
+    if not registration.ok or registration.ct_from_reference is None:
+        return
+    with out.file("registration.tfm") as partial:
+        write_itk_transform(partial, registration.ct_from_reference)
+    if ct is not None and format_of(Path(ct)) in (Format.FOLDER, Format.DICOM):
+        from intraop.io.dicom_index import find_series
+        from intraop.io.dicom_registration import write_spatial_registration
+
+        chosen = find_series(Path(ct), "volume", series)[0]
+        if all(chosen.first.header.get(k) for k in ("StudyInstanceUID", "FrameOfReferenceUID")):
+            with out.file("registration.dcm") as partial:
+                write_spatial_registration(
+                    partial, chosen, registration.ct_from_reference, identity
+                )
+
+
+def export_liver(out: ResultFolder) -> None:
+    """``liver.csv``, and ``transforms.igs.mha`` with the CtToReference of each ``ok`` frame."""
+    targets = max((len(estimate.targets) for estimate in _liver(out)), default=0)
+    header = ["frame", "time_s", "status", "confidence", "latency_ms"]
+    header += [f"m{row}{column}" for row in range(3) for column in range(4)]
+    header += [f"target{n + 1}_{name}" for n in range(targets) for name in _TARGET_COLUMNS]
+    with out.file("liver.csv") as partial:
+        write_table(partial, header, (_liver_row(e, len(header)) for e in _liver(out)))
+    with out.file("transforms.igs.mha") as partial:
+        frames = (
+            (
+                e.frame,
+                e.time_s,
+                np.linalg.inv(e.ct_from_reference) @ LPS_FROM_RAS
+                if e.status is Status.OK and e.ct_from_reference is not None
+                else None,
+            )
+            for e in _liver(out)
+        )
+        write_transform_sequence(partial, "CtToReference", frames)
+
+
+def _wire(out: ResultFolder) -> Iterator[WireEstimate]:
+    return (each for each in out.estimates() if isinstance(each, WireEstimate))
+
+
+def _liver(out: ResultFolder) -> Iterator[LiverEstimate]:
+    return (each for each in out.estimates() if isinstance(each, LiverEstimate))
+
+
+def _wire_rows(estimate: WireEstimate, run: Run) -> list[list[object]]:
+    start: list[object] = [estimate.frame, estimate.time_s, estimate.status, estimate.confidence]
+    if estimate.curve is None:
+        return [start + [None] * (5 if run.spacing_mm else 3)]
+    points = estimate.curve.points
+    if run.spacing_mm:
+        spacing = (run.spacings_mm and run.spacings_mm[estimate.frame]) or run.spacing_mm
+        points = np.hstack([points, points * spacing])
+    return [[*start, place, *point] for place, point in enumerate(rounded(points, 3))]
+
+
+def _liver_row(estimate: LiverEstimate, length: int) -> list[object]:
+    row: list[object] = [estimate.frame, estimate.time_s, estimate.status]
+    row += [estimate.confidence, estimate.latency_ms]
+    if estimate.ct_from_reference is not None:
+        row += estimate.ct_from_reference[:3].ravel().tolist()
+        for target in estimate.targets:
+            pixel = [None, None] if target.image_px is None else target.image_px.tolist()
+            row += [*target.reference_mm.tolist(), *pixel]
+            row += [target.plane_distance_mm, target.error_mm]
+    return row + [None] * (length - len(row))

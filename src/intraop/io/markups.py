@@ -1,0 +1,105 @@
+"""3D Slicer's markups files."""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from intraop.errors import InputError
+from intraop.geometry import Array, Curve
+from intraop.geometry.transforms import LPS_FROM_RAS, apply
+from intraop.io.estimates import rounded
+from intraop.io.run import Layout
+from intraop.io.sources import read_json, reading
+
+_SCHEMA = (
+    "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/"
+    "Resources/Schema/markups-schema-v1.0.3.json#"
+)
+_SPARSE_PX = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Markup:
+    """``name`` is that of the Slicer node, which its points' labels carry if the file does not."""
+
+    type: str
+    name: str
+    points_mm: Array
+    """In LPS."""
+
+
+def is_markups(path: Path) -> bool:
+    """Whether a JSON file is Slicer's, from its start."""
+    with reading(path), path.open("rb") as stream:
+        start = stream.read(4096)
+    return path.name.lower().endswith(".mrk.json") or b'"markups"' in start or b"@schema" in start
+
+
+def read_markups(path: Path) -> list[Markup]:
+    """The markups that have points, with only those points that have been placed."""
+    found = []
+    with reading(path, "Slicer markups"):
+        for markup in read_json(path)["markups"]:
+            points = [
+                point
+                for point in markup.get("controlPoints") or []
+                if point.get("positionStatus", "defined") == "defined"
+            ]
+            if not points:
+                continue
+            units = markup.get("coordinateUnits", "mm")
+            unit = units if isinstance(units, str) else units[0]
+            system = markup.get("coordinateSystem", "LPS").upper()
+            if unit not in ("mm", "um") or system not in ("LPS", "RAS"):
+                raise ValueError(f"its coordinates are {system} in {unit}, not LPS or RAS in mm")
+            places = np.array([point["position"] for point in points], dtype=float)
+            if places.shape != (len(points), 3) or not np.isfinite(places).all():
+                raise ValueError("a position is not three numbers")
+            places = places * (1e-3 if unit == "um" else 1)
+            name = markup.get("name") or re.sub(r"-\d+$", "", str(points[0].get("label", "")))
+            lps = apply(LPS_FROM_RAS, places) if system == "RAS" else places
+            found.append(Markup(markup["type"], str(name), lps))
+    return found
+
+
+def place_markup(
+    path: Path, markup: Markup, layout: Layout, frame: int | None
+) -> tuple[int, Array]:
+    """The frame that a markup was drawn on, and its pixels as Slicer draws it.
+
+    The frame is ``frame 12`` in its own or the file's name; else ``frame``; else its slice.
+    """
+    places = markup.points_mm / layout.slicer_spacing
+    if np.ptp(places[:, 2]) > 0.5:
+        raise InputError(f"{path} holds a curve that does not lie in one frame.")
+    if named := re.search(r"frame[ _-]*(\d+)", f"{markup.name} {path.name}", re.IGNORECASE):
+        frame = int(named[1])
+    pixels = places[:, :2]
+    widest_gap = np.hypot(*np.diff(pixels, axis=0).T).max(initial=0)
+    if markup.type == "Curve" and _SPARSE_PX < widest_gap < 2 * max(layout.size):
+        pixels = Curve(pixels).spline(2.0).points
+    return round(places[0, 2]) if frame is None else frame, pixels
+
+
+def write_curve_markups(path: Path, curves: Iterable[tuple[int, Curve]], layout: Layout) -> None:
+    """One curve for each frame, named after it. Only the first is shown at first."""
+    scale = np.array([*layout.slicer_spacing[:2], 0])
+    with path.open("w", encoding="utf-8") as stream:
+        stream.write(f'{{"@schema": "{_SCHEMA}", "markups": [')
+        for count, (frame, curve) in enumerate(curves):
+            dense = curve if np.diff(curve.arc).max() < _SPARSE_PX - 1 else curve.resampled(4.0)
+            positions = rounded(np.pad(dense.points, ((0, 0), (0, 1))) * scale, 4)
+            markup = {
+                "type": "Curve",
+                "name": f"wire frame {frame}",
+                "coordinateSystem": "LPS",
+                "locked": True,
+                "controlPoints": [{"position": position} for position in positions],
+                "display": {"visibility": count == 0, "glyphScale": 0.5, "textScale": 0},
+            }
+            stream.write(("," if count else "") + "\n" + json.dumps(markup))
+        stream.write("\n]}\n")

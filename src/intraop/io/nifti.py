@@ -1,0 +1,66 @@
+"""NIfTI volumes. Their matrix is kept as it is, so a sheared one is placed correctly."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+from defusedxml import ElementTree
+
+from intraop.errors import InputError
+from intraop.geometry import Array, Volume
+from intraop.geometry.transforms import LPS_FROM_RAS
+from intraop.io import limits
+from intraop.io.sources import reading
+
+
+def nifti_grid(path: Path) -> tuple[tuple[int, ...], Array]:
+    """The size along ``(i, j, k)`` and ``world_from_voxel``, from the header alone."""
+    with reading(path, "NIfTI"):
+        header = _load(path).header
+        sizes = header.get_data_shape()
+        limits.check_voxels(path, sizes)
+        if len(sizes) < 3 or math.prod(sizes[3:]) > 1:
+            raise InputError(f"{path} has the size {sizes}; it must hold one 3D volume.")
+        if not (header["sform_code"] or header["qform_code"]):
+            raise InputError(f"{path} does not say how it lies in the patient (no sform or qform).")
+        mm = {"meter": 1000, "micron": 0.001}.get(header.get_xyzt_units()[0], 1)
+        return sizes[:3], np.diag([mm, mm, mm, 1]) @ LPS_FROM_RAS @ header.get_best_affine()
+
+
+def read_nifti(path: Path) -> Volume:
+    sizes, grid = nifti_grid(path)
+    with reading(path, "NIfTI"):
+        stored = _load(path).dataobj
+        array = np.asarray(stored.get_unscaled()).reshape(sizes, order="F").T
+        if array.dtype.kind not in "iuf":
+            raise ValueError(f"its voxels are of type {array.dtype}")
+        array = array.astype(array.dtype.newbyteorder("="), copy=False)
+        if (stored.slope, stored.inter) != (1, 0):
+            array = array.astype(np.float32)
+            array *= stored.slope
+            array += stored.inter
+    return Volume(array, grid)
+
+
+def nifti_label_names(path: Path) -> dict[int, str]:
+    """The class names that TotalSegmentator keeps in a header extension."""
+    with reading(path, "NIfTI"):
+        for extension in _load(path).header.extensions:
+            if b"<LabelTable" in extension.content:
+                labels = ElementTree.fromstring(extension.content.strip(b"\0 \n")).iter("Label")
+                return {int(label.attrib["Key"]): (label.text or "").strip() for label in labels}
+    return {}
+
+
+def write_nifti(path: Path, volume: Volume) -> None:
+    image = nibabel.Nifti1Image(volume.array.T, LPS_FROM_RAS @ volume.world_from_voxel)
+    image.set_sform(image.affine, "scanner")
+    image.set_qform(image.affine, "scanner")
+    image.header.set_xyzt_units("mm")
+    nibabel.save(image, path)
+
+
+def _load(path: Path) -> Any:
+    return nibabel.load(path, mmap=False)
