@@ -1,0 +1,113 @@
+"""Trains the network of the default wire tracker."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor, nn
+from torch.nn import functional
+
+from intraop.geometry import Array, Frame
+from intraop.simulate.xray.tubes import Tube
+from intraop.train import unet
+from intraop.train.loop import fit
+from intraop.train.muon import Muon
+from intraop.train.wire_examples import Example, LabelledRun, labelled, simulated
+from intraop.wire.view import compressed, local_contrast
+
+STEPS = 20_000
+"""What the shipped model had."""
+FINE_TUNING_STEPS = 1_000
+
+_SHAPE = unet.Shape(1, 4, widths=[32, 48, 64, 64], depths=[1, 2, 1, 2], fold=4, unfold=2)
+_BATCHES = (24, 128), (24, 128), (8, 224)  # crops and their side: many places, or much context
+_POOL = 64
+
+
+def train(
+    runs: Sequence[LabelledRun],
+    backgrounds: Sequence[Sequence[Frame]],
+    out: Path,
+    *,
+    steps: int,
+    checkpoint: Path,
+    start: Path | None = None,
+    seed: int = 0,
+) -> Iterator[tuple[int, float]]:
+    """Train, yielding each step's number and loss, and write the model to ``out`` at the end.
+
+    Parameters
+    ----------
+    runs
+        Labelled real frames. If there are any, they make up a third of the examples.
+    backgrounds
+        Real runs that show no wire. Simulated wires are drawn over them and over generated ones.
+    start
+        A model to fine-tune. Without it, training starts afresh.
+    checkpoint
+        Training resumes from this file if it exists.
+    """
+    torch.manual_seed(seed)
+    network = unet.load(start) if start else unet.UNet(_SHAPE)
+    if not start:
+        nn.init.constant_(network.head.bias, -5.0)  # type: ignore[arg-type]
+    runs = [run for run in runs if run[1]]
+    pool: deque[tuple[Example, Array]] = deque(maxlen=_POOL)
+
+    def draw_batch(rng: Generator) -> list[Array]:
+        # A frame costs as much to draw as several crops do to learn from, so each serves a while.
+        for _ in range(1 if pool else _POOL // 4):
+            real = runs and rng.random() < 1 / 3
+            example = labelled(rng, runs) if real else simulated(rng, backgrounds)
+            pool.append((example, _targets(example)))
+        count, side = _BATCHES[rng.integers(len(_BATCHES))]
+        crops = [_crop(rng, *pool[rng.integers(len(pool))], side) for _ in range(count)]
+        return [np.stack(part) for part in zip(*crops, strict=True)]
+
+    optimiser = Muon(network, 0.001 if start else 0.01)
+    yield from fit(network, draw_batch, _loss, optimiser, steps, checkpoint, seed)
+    unet.export(network, out, "wire")
+
+
+def _targets(example: Example) -> Array:
+    """The network's maps at half size: wire, any thin metal, catheter tip and wire tip."""
+    inside = example.inside[::2, ::2]
+    maps = np.zeros((4, *inside.shape), np.float32)
+
+    def mark(channel: int, points: Array, width: float) -> None:
+        Tube((points - 0.5) / 2, width, 1 - np.exp(-1)).draw(maps[channel])
+
+    if example.wire is not None:
+        mark(0, example.wire, 1.9)
+        if example.has_catheter:
+            mark(2, example.wire[[0, 0]], 2.6)
+        mark(3, example.wire[[-1, -1]], 2.4)
+    for points in example.lines or []:
+        mark(1, points, 1.9)
+    maps[1] = np.maximum(maps[0], maps[1])
+    return np.minimum(maps, 1) * inside
+
+
+def _crop(rng: Generator, example: Example, targets: Array, side: int) -> tuple[Array, ...]:
+    """An input, its targets, and the weight of each map. Most crops hold some of the wire."""
+    size = np.array(example.image.shape[::-1])
+    centre, choice = rng.uniform(0, size), rng.random()
+    if example.wire is not None and choice < 0.75:
+        place = 0 if choice < 0.22 else -1 if choice < 0.5 else rng.integers(len(example.wire))
+        centre = example.wire[place] + rng.uniform(-0.4, 0.4, 2) * side
+    x, y = (np.clip(centre - side / 2, 0, size - side) // 2).astype(int)
+    image = example.exposed(rng, np.s_[2 * y : 2 * y + side, 2 * x : 2 * x + side])
+    pair = compressed(local_contrast(image))[None], targets[:, y : y + side // 2, x : x + side // 2]
+    turns, mirror = rng.integers(4), rng.choice([-1, 1])
+    weights = np.array([1, 0.5 * (example.lines is not None), 2.5, 2.5], np.float32)
+    return *(np.rot90(part, turns, (1, 2))[:, ::mirror] for part in pair), weights[:, None, None]
+
+
+def _loss(logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+    positive = torch.tensor([2.0, 2.0, 4.0, 4.0])[:, None, None]
+    return 30 * functional.binary_cross_entropy_with_logits(
+        logits, targets, weights, pos_weight=positive
+    )

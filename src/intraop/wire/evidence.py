@@ -1,0 +1,100 @@
+"""What the network sees of a wire in one frame."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from intraop.geometry import Array, Curve
+from intraop.models import Network
+from intraop.wire.view import View, compressed, local_contrast, sample
+
+CELL = 2
+"""Pixels in one side of a cell of the maps."""
+
+_BLOCK = 32  # The network needs sides that are multiples of this.
+_MARGIN = 56
+_NEUTRAL = 0.12
+
+
+def to_cells(points: Array) -> Array:
+    return (points - 0.5) / CELL
+
+
+def to_pixels(cells: Array) -> Array:
+    return cells * CELL + 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Maps from 0 to 1, in cells, which are zero where the network did not look.
+
+    Attributes
+    ----------
+    guidewire, metal
+        The centre line of a guidewire, and of any thin metal: leads and sternal wires too.
+    contrast
+        The `local_contrast` of the frame, in pixels.
+    any_metal
+        The wire that the user chose does not look like a guidewire, so all thin metal counts.
+    """
+
+    guidewire: Array
+    metal: Array
+    catheter_tip: Array
+    wire_tip: Array
+    contrast: Array
+    any_metal: bool = False
+
+    @cached_property
+    def line(self) -> Array:
+        """The centre line of what is tracked. Other metal is neutral: it may hide the wire."""
+        return np.maximum(self.guidewire, self.metal * (1.0 if self.any_metal else _NEUTRAL - 0.03))
+
+    @cached_property
+    def reward(self) -> Array:
+        """What a curve gains for each pixel of its length."""
+        return 0.5 * np.log((self.line + 0.02) / _NEUTRAL)
+
+    def suited_to(self, curve: Curve) -> "Evidence":
+        """This evidence, counting all metal if that is how the network sees ``curve``."""
+        cells = to_cells(curve.resampled(2).points)
+        near = np.ones((5, 5), np.uint8)
+        wire, metal = (
+            sample(cv2.dilate(m, near), cells).mean() for m in (self.guidewire, self.metal)
+        )
+        return replace(self, any_metal=bool(metal > 0.3 and wire < 0.6 * metal))
+
+
+def end_bonus(tips: Array) -> Array:
+    """What a curve gains by ending on each of these values of a map of tips."""
+    return 5 * np.log1p(tips * 100)
+
+
+def look(
+    network: Network, view: View, around: Curve | None = None, any_metal: bool = False
+) -> Evidence:
+    """Run the network on the whole frame, or only on the part within reach of a curve."""
+    size = np.array(view.image.shape[::-1])
+    padded = -(-size // _BLOCK) * _BLOCK
+    start, extent = np.zeros(2, int), padded
+    if around is not None:
+        low, high = np.clip([around.points.min(axis=0), around.points.max(axis=0)], 0, size)
+        extent = np.minimum(np.ceil((high - low + 2 * _MARGIN) / _BLOCK) * _BLOCK, padded).astype(
+            int
+        )
+        start = (np.clip((low + high - extent) / 2, 0, padded - extent) // CELL * CELL).astype(int)
+    (left, top), (right, bottom) = start, np.minimum(start + extent, size)
+    contrast = np.zeros(padded[::-1], np.float32)
+    contrast[top:bottom, left:right] = local_contrast(view.image[top:bottom, left:right])
+    window = contrast[top : top + extent[1], left : left + extent[0]]
+    logits = network(compressed(window)[None, None])[0]
+
+    maps = np.zeros((4, *padded[::-1] // CELL), np.float32)
+    left, top, right, bottom = left // CELL, top // CELL, right // CELL, bottom // CELL
+    seen = maps[:, top:bottom, left:right]
+    seen[:] = 0.5 + 0.5 * np.tanh(0.5 * logits[:, : bottom - top, : right - left])
+    if view.field is not None:
+        seen *= view.field[::CELL, ::CELL][top:bottom, left:right] > 0
+    return Evidence(maps[0], maps[1], maps[2], maps[3], contrast, any_metal)

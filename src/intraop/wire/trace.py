@@ -1,0 +1,167 @@
+"""Follows the evidence onward from a point, by a beam search over smooth paths."""
+
+import heapq
+
+import numpy as np
+from numba import njit
+
+from intraop.geometry import Array
+from intraop.wire.evidence import CELL, Evidence, to_cells, to_pixels
+
+STEP = 3.0
+"""Pixels between the points of a traced path."""
+
+_TURNS = np.array([0.0, -0.09, 0.09, -0.24, 0.24, -0.55, 0.55])
+_TURN_COSTS = 5 * np.abs(_TURNS) + 8 * _TURNS**2
+_BEAM = 24
+_PATIENCE = 45.0  # The search ends when every path has lost this much since its best.
+
+
+def trace(
+    evidence: Evidence, behind: Array, headings: Array, bonus: Array, length_costs: Array
+) -> tuple[Array, float]:
+    """The best path onward from the last point of ``behind``, and its score.
+
+    A path collects reward and pays for turning. It gains nothing by running along itself or
+    along ``behind``, so it can cross a loop but not go round it twice.
+
+    Parameters
+    ----------
+    behind
+        The curve so far, with points about `STEP` apart.
+    headings
+        The directions in which the path may set out, in radians.
+    bonus
+        What the path gains by ending in each cell.
+    length_costs
+        What it pays for ending after 0, 1, 2... steps. It takes no more steps than that.
+    """
+    cells = np.ascontiguousarray(to_cells(behind), float)
+    path, score = _beam(evidence.reward, bonus, cells, headings.astype(float), length_costs)
+    return to_pixels(path), score
+
+
+def cheapest_path(evidence: Evidence, start: Array, end: Array) -> Array:
+    """The path between two points that keeps best to the wire, however sharply it turns."""
+    cost = 1 / (evidence.line + np.float32(0.03))
+    last = np.array(cost.shape[::-1]) - 1
+    (x0, y0), (x1, y1) = np.clip(np.rint(to_cells(np.array([start, end]))), 0, last).astype(int)
+    return to_pixels(_dijkstra(cost, x0, y0, x1, y1))
+
+
+@njit(cache=True, fastmath=True, inline="always")
+def _at(image: Array, x: float, y: float, outside: float) -> float:
+    if not (0 <= x < image.shape[1] - 1 and 0 <= y < image.shape[0] - 1):
+        return outside
+    column, row = int(x), int(y)
+    u, v = x - column, y - row
+    top = image[row, column] * (1 - u) + image[row, column + 1] * u
+    return top * (1 - v) + (image[row + 1, column] * (1 - u) + image[row + 1, column + 1] * u) * v
+
+
+@njit(cache=True, fastmath=True, inline="always")
+def _retraces(x: float, y: float, heading: float, x0: float, y0: float, heading0: float) -> bool:
+    return (x - x0) ** 2 + (y - y0) ** 2 < 2.0 and abs(np.cos(heading - heading0)) > 0.75
+
+
+@njit(cache=True, fastmath=True)
+def _beam(
+    reward: Array, bonus: Array, behind: Array, headings: Array, length_costs: Array
+) -> tuple[Array, float]:
+    steps, stride = len(length_costs), STEP / CELL
+    states = np.empty((steps, _BEAM, 5))  # x, y, heading, score, largest turn from the start
+    parents = np.zeros((steps, _BEAM), np.int64)
+    alive = min(len(headings), _BEAM)
+    for b in range(alive):
+        states[0, b, 0], states[0, b, 1] = behind[-1, 0], behind[-1, 1]
+        states[0, b, 2], states[0, b, 3], states[0, b, 4] = headings[b], 0.0, 0.0
+    old_headings = np.zeros(len(behind))
+    for i in range(len(behind) - 1):
+        old_headings[i] = np.arctan2(
+            behind[i + 1, 1] - behind[i, 1], behind[i + 1, 0] - behind[i, 0]
+        )
+    best = _at(bonus, behind[-1, 0], behind[-1, 1], 0.0) - length_costs[0]
+    best_step, best_state, peak = 0, 0, 0.0
+    moves, scores = np.empty((_BEAM * len(_TURNS), 4)), np.empty(_BEAM * len(_TURNS))
+    cosines, sines = np.cos(_TURNS), np.sin(_TURNS)
+
+    for step in range(1, steps):
+        count = alive * len(_TURNS)
+        for b in range(alive):
+            x0, y0, heading, score, _ = states[step - 1, b]
+            dx, dy = stride * np.cos(heading), stride * np.sin(heading)
+            for t in range(len(_TURNS)):
+                x = x0 + dx * cosines[t] - dy * sines[t]
+                y = y0 + dy * cosines[t] + dx * sines[t]
+                gain, m = STEP * _at(reward, x, y, -3.0), b * len(_TURNS) + t
+                moves[m, 0], moves[m, 1], moves[m, 2], moves[m, 3] = x, y, heading + _TURNS[t], gain
+                scores[m] = score + gain - _TURN_COSTS[t]
+        alive = 0
+        for m in np.argsort(-scores[:count]):
+            x, y, heading, gain = moves[m]
+            distinct = True
+            for b in range(alive):
+                apart = (x - states[step, b, 0]) ** 2 + (y - states[step, b, 1]) ** 2
+                distinct &= apart + 25 * (heading - states[step, b, 2]) ** 2 > 0.4
+            if not distinct:
+                continue
+            parent = m // len(_TURNS)
+            turned = states[step - 1, parent, 4] + abs(_TURNS[m % len(_TURNS)])
+            again = False
+            for i in range(len(behind) - 2):
+                again |= _retraces(x, y, heading, behind[i, 0], behind[i, 1], old_headings[i])
+            b = parent
+            for s in range(step - 1, 0 if turned > 2.5 else step, -1):
+                x0, y0, heading0, _, _ = states[s, b]
+                again |= s < step - 2 and _retraces(x, y, heading, x0, y0, heading0)
+                b = parents[s, b]
+            score = scores[m] - (max(gain, 0.0) + 0.5) * again
+            state = states[step, alive]
+            state[0], state[1], state[2], state[3], state[4] = x, y, heading, score, turned
+            parents[step, alive] = parent
+            total = score + _at(bonus, x, y, 0.0) - length_costs[step]
+            if total > best:
+                best, best_step, best_state = total, step, alive
+            alive += 1
+            if alive == _BEAM:
+                break
+        peak = max(peak, states[step, 0, 3])
+        if states[step, 0, 3] < peak - _PATIENCE:
+            break
+
+    path = np.empty((best_step + 1, 2))
+    for step in range(best_step, -1, -1):
+        path[step, 0], path[step, 1] = states[step, best_state, 0], states[step, best_state, 1]
+        best_state = parents[step, best_state]
+    return path, best
+
+
+@njit(cache=True)
+def _dijkstra(cost: Array, x0: int, y0: int, x1: int, y1: int) -> Array:
+    # Searches from the end, so that the way back from the start is in order.
+    rows, columns = cost.shape
+    distance = np.full((rows, columns), np.inf)
+    toward = np.zeros((rows, columns), np.int64)
+    distance[y1, x1] = 0.0
+    queue = [(0.0, y1 * columns + x1)]
+    while queue:
+        so_far, cell = heapq.heappop(queue)
+        y, x = divmod(cell, columns)
+        if x == x0 and y == y0:
+            break
+        if so_far > distance[y, x]:
+            continue
+        for v in range(max(y - 1, 0), min(y + 2, rows)):
+            for u in range(max(x - 1, 0), min(x + 2, columns)):
+                further = so_far + cost[v, u] * np.hypot(u - x, v - y)
+                if further < distance[v, u]:
+                    distance[v, u], toward[v, u] = further, cell
+                    heapq.heappush(queue, (further, v * columns + u))
+    path = np.empty((rows * columns, 2))
+    count, x, y = 0, x0, y0
+    while True:
+        path[count, 0], path[count, 1] = x, y
+        count += 1
+        if x == x1 and y == y1:
+            return path[:count]
+        y, x = divmod(toward[y, x], columns)
