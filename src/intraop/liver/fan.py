@@ -39,18 +39,20 @@ def find_fan(image: Array) -> Array:
     Echoes are the large patches that are brighter than the screen and not flat, which leaves
     out text, scales and panels.
     """
-    step = max(round(np.sqrt(image.size) / _SEARCH_SIDE), 1)
+    step = _search_step(image)
     small = _bytes(np.ascontiguousarray(image[step // 2 :: step, step // 2 :: step]))
     screen = _quantiles(small, None, [0.02])[0]
     lit = cv2.blur(small, (3, 3)) > screen + 1
     lit &= cv2.morphologyEx(small, cv2.MORPH_GRADIENT, _SQUARE) > 0
-    patches = cv2.morphologyEx(lit.view(np.uint8), cv2.MORPH_OPEN, _SQUARE, iterations=3)
-    outlines = cv2.findContours(patches, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-    areas = [cv2.contourArea(outline) for outline in outlines]
-    if max(areas, default=0) < 0.01 * small.size:
-        return np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * (np.array(image.shape[::-1]) - 1)
-    large = [each for each, area in zip(outlines, areas, strict=True) if area > 0.2 * max(areas)]
-    return cv2.convexHull(np.vstack(large))[:, 0] * step + step // 2
+    return _hull(lit, step, image.shape)
+
+
+def changing_region(darkest: Array, brightest: Array) -> Array:
+    """The corners of the convex outline of what changes in a recording, as text does not."""
+    step = _search_step(darkest)
+    changes = (darkest != brightest)[step // 2 :: step, step // 2 :: step].astype(np.uint8)
+    changes = cv2.morphologyEx(changes, cv2.MORPH_CLOSE, _SQUARE)
+    return _hull(changes > 0, step, darkest.shape) if changes.any() else find_fan(brightest)
 
 
 def cut_out(image: Array, fan: Array, size: tuple[int, int] = CANVAS) -> Canvas:
@@ -81,6 +83,21 @@ def normalised(grey: Array, inside: Array) -> Array:
     gamma = np.clip(np.log(0.4) / np.log(np.clip((typical - low) / span, 0.01, 0.99)), 0.45, 1.6)
     curve = np.clip((np.arange(256) - low) / span, 0, 1.2) ** gamma
     return cv2.LUT(grey * inside, curve.astype(np.float32))
+
+
+def _search_step(image: Array) -> int:
+    return max(min(round(np.sqrt(image.size) / _SEARCH_SIDE), *image.shape), 1)
+
+
+def _hull(lit: Array, step: int, shape: tuple[int, ...]) -> Array:
+    """Around the large patches of a mask that holds every ``step``-th pixel."""
+    patches = cv2.morphologyEx(lit.view(np.uint8), cv2.MORPH_OPEN, _SQUARE, iterations=3)
+    outlines = cv2.findContours(patches, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    areas = [cv2.contourArea(outline) for outline in outlines]
+    if max(areas, default=0) <= 0.01 * lit.size:
+        return np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * (np.array(shape[::-1]) - 1)
+    large = [each for each, area in zip(outlines, areas, strict=True) if area > 0.2 * max(areas)]
+    return cv2.convexHull(np.vstack(large))[:, 0] * step + step // 2
 
 
 def _quantiles(grey: Array, mask: Array | None, shares: list[float]) -> Array:

@@ -1,0 +1,46 @@
+"""How well a pose explains what is seen, including the vessels that should be there and are not."""
+
+import numpy as np
+from numba import njit
+
+from intraop.geometry import Array
+from intraop.geometry.sampling import mapped, trilinear
+from intraop.liver.anatomy import Anatomy
+from intraop.liver.evidence import AREA, CONTRAST, LIVER, Evidence
+
+
+def agreement(anatomy: Anatomy, evidence: Evidence, poses: Array) -> tuple[Array, Array]:
+    """For each pose: the correlation of the band-passed vessel maps, and the share of the liver
+    seen that falls well outside the CT's."""
+    contrast, liver = anatomy.contrast, anatomy.liver_distance
+    return _agreement(
+        evidence.cells,
+        contrast.array,
+        contrast.voxel_from_world @ poses,
+        liver.array,
+        liver.voxel_from_world @ poses,
+    )
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _agreement(
+    cells: Array, contrast: Array, to_contrast: Array, liver: Array, to_liver: Array
+) -> tuple[Array, Array]:
+    correlation, outside = np.empty(len(to_liver)), np.empty(len(to_liver))
+    for n in range(len(to_liver)):
+        first, second = to_contrast[n], to_liver[n]
+        both, seen, expected, beyond, area = 0.0, 1e-6, 1e-6, 0.0, 1e-6
+        for m in range(len(cells)):
+            x, y, z, weight = cells[m, 0], cells[m, 1], cells[m, 2], cells[m, AREA]
+            i, j, k = mapped(first, x, y, z)
+            value = trilinear(contrast, i, j, k)[0]
+            both += weight * value * cells[m, CONTRAST]
+            seen += weight * cells[m, CONTRAST] ** 2
+            expected += weight * value**2
+            if m % 4 == 0:  # The liver is large, so a few cells tell.
+                i, j, k = mapped(second, x, y, z)
+                weight *= cells[m, LIVER]
+                beyond += weight * min(max(trilinear(liver, i, j, k)[0] / 6 - 0.3, 0.0), 1.0)
+                area += weight
+        correlation[n], outside[n] = both / np.sqrt(seen * expected), beyond / area
+    return correlation, outside

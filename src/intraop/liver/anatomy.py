@@ -1,0 +1,88 @@
+"""The pre-operative side: masks, and the fields that the searches read."""
+
+from functools import cached_property
+
+import numpy as np
+
+from intraop.errors import InputError
+from intraop.geometry import Array, Volume
+from intraop.geometry.fields import blurred, signed_distance
+from intraop.liver.vessels import find_vessels
+
+DETAIL_MM, SURROUND_MM = 1.4, 4.0
+"""Vessel maps are compared as detail minus surround, so that a blot cannot outvote small veins."""
+
+MAX_LIVER_MM = 450.0
+_MARGIN_MM = 24.0
+
+
+class Anatomy:
+    """A liver and its vessels as masks in CT coordinates (LPS, mm), on any grids.
+
+    Without ``vessels`` they are found in ``ct``, which must then be a contrast CT. The default
+    method needs no ``ct`` otherwise, so masks from an MR serve too.
+
+    Attributes
+    ----------
+    liver_distance, vessel_distance
+        Millimetres to each surface, negative inside.
+    contrast
+        The band-passed vessel map.
+    """
+
+    def __init__(
+        self, liver: Volume, vessels: Volume | None = None, ct: Volume | None = None
+    ) -> None:
+        if not liver.array.any():
+            raise InputError("The liver mask is empty.")
+        body = _mask(liver)
+        self._box = body.corners()
+        if (extent := np.ptp(self._box, axis=0).max()) > MAX_LIVER_MM:
+            raise InputError(
+                f"The liver mask spans {extent:.0f} mm, and a liver at most {MAX_LIVER_MM:.0f}. "
+                "Check its voxel size, and that it holds the liver alone."
+            )
+        if vessels is None:
+            if ct is None:
+                raise InputError("Give a vessel mask (--vessels), or a contrast CT (--ct).")
+            vessels = find_vessels(ct, liver)
+        self.liver, self.vessels, self.ct = liver, vessels, ct
+
+        lumen = _mask(vessels).resampled(self.grid(1.0))
+        coarse = blurred(lumen, 0.7).resampled(self.grid(2.0))
+        # Vessels that a liver mask leaves out are no part of its surface.
+        solid = body.resampled(coarse)
+        inside = _closed(solid, coarse)
+        if not inside.array.any():
+            raise InputError("The liver mask is too small to be a liver. Check its voxel size.")
+        self.liver_distance = blurred(signed_distance(inside, _MARGIN_MM), 1.5)
+        self.centre: Array = inside.points().mean(axis=0)
+        if not (coarse.array[self.liver_distance.array < 0] > 0.3).any():
+            raise InputError("The vessel mask has no vessels inside the liver mask.")
+        self.vessel_distance = blurred(signed_distance(lumen, 9.0), 0.6)
+        detail = blurred(lumen, DETAIL_MM).resampled(self.grid(1.5))
+        surround = blurred(coarse, SURROUND_MM).resampled(detail)
+        self.contrast = detail.with_array(detail.array - surround.array)
+
+    def grid(self, spacing_mm: float, margin_mm: float = _MARGIN_MM) -> Volume:
+        """An empty grid along the CT's axes around the liver."""
+        return Volume.around(self._box, spacing_mm, margin_mm)
+
+    @cached_property
+    def smooth_ct(self) -> Volume:
+        """The CT around the liver at 1 mm, blurred enough to give gradients."""
+        if self.ct is None:
+            raise InputError("The paper's method compares intensities, so it needs the CT (--ct).")
+        return blurred(self.ct.resampled(self.vessel_distance), 1.0)
+
+
+def _mask(volume: Volume) -> Volume:
+    cropped = volume.cropped()
+    return cropped.with_array(cropped.array != 0)
+
+
+def _closed(liver: Volume, vessels: Volume) -> Volume:
+    """The liver with the vessels that it surrounds."""
+    either = np.maximum(liver.array, vessels.array)
+    enclosed = blurred(liver, 6.0).array > 0.6
+    return liver.with_array(np.where(enclosed, either, liver.array) > 0.5)

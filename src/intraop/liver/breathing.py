@@ -1,0 +1,96 @@
+"""A model of the patient's breathing, learned while it is used."""
+
+import numpy as np
+
+from intraop.geometry import Array
+
+ANY_BREATH = np.diag(np.square([*np.radians([1.5, 1.5, 1.5]), 4.0, 7.0, 14.0]))
+"""The covariance of a liver's motion before anything is known of the patient."""
+
+_LEAST = np.diag(np.square([*np.radians([0.2, 0.2, 0.2]), 0.7, 0.9, 3.0]))
+_DAMPING = 0.35
+_MEMORY_S = 20.0
+_RATES = 2 * np.pi / np.array([8.0, 4.0, 2.0])
+
+
+class BreathingModel:
+    """A Kalman filter in which the six numbers of the motion swing together as a damped oscillator.
+
+    Its resting place, its rate and the covariance of its swing are running averages. The last
+    holds what goes with what, so that the diaphragm alone, which shows one direction, moves the
+    estimate along the whole of the patient's own path.
+    """
+
+    def __init__(self) -> None:
+        self._rest, self._scatter, self._speed = np.zeros(6), np.zeros((6, 6)), 0.0
+        self._weight_s = 0.0
+        self._time_s: float | None = None
+        self._state, self._covariance = np.zeros(12), np.zeros((12, 12))
+
+    def predict(self, time_s: float) -> tuple[Array, Array]:
+        """The expected motion and its covariance."""
+        state, covariance = self._carried(time_s)
+        return state[:6], covariance[:6, :6]
+
+    def correct(self, time_s: float, motion: Array, information: Array) -> Array:
+        """Take in the best motion under the prediction, and what the frame alone knew of it.
+
+        Gives the covariance of that motion.
+        """
+        state, covariance = self._carried(time_s)
+        precision = np.linalg.inv(covariance[:6, :6])
+        remaining = np.linalg.inv(precision + information)
+        gain = covariance[:, :6] @ precision
+        state += gain @ (motion - state[:6])
+        covariance += gain @ (remaining - covariance[:6, :6]) @ gain.T
+        elapsed = 0.0 if self._time_s is None else min(abs(time_s - self._time_s), 0.2)
+        self._state, self._covariance, self._time_s = state, (covariance + covariance.T) / 2, time_s
+        self._learn(elapsed)
+        return remaining
+
+    def restart(self, time_s: float, motion: Array) -> None:
+        """Go on from a motion that was found afresh.
+
+        If no breath leads there, the patient has moved, and what was learned is dropped.
+        """
+        gap = motion - self._rest
+        if self._weight_s == 0 or gap @ np.linalg.solve(self._swing() + ANY_BREATH, gap) > 12:
+            self._rest, self._scatter, self._speed = motion.copy(), np.zeros((6, 6)), 0.0
+            self._weight_s = 0.0
+        self._state, self._time_s = np.r_[motion, np.zeros(6)], time_s
+        self._covariance = np.kron(np.diag([1, 4 * self._rate() ** 2]), ANY_BREATH)
+
+    def _carried(self, time_s: float) -> tuple[Array, Array]:
+        rate, rest = self._rate(), np.r_[self._rest, np.zeros(6)]
+        steady = np.kron(np.diag([1, rate**2]), self._swing())
+        if self._time_s is None:
+            return rest, steady
+        ringing = np.sqrt(1 - _DAMPING**2)
+        phase = rate * max(abs(time_s - self._time_s), 0.005)
+        sine, cosine = np.sin(ringing * phase) / ringing, np.cos(ringing * phase)
+        step = [[cosine + _DAMPING * sine, sine / rate], [-sine * rate, cosine - _DAMPING * sine]]
+        carry = np.kron(np.exp(-_DAMPING * phase) * np.array(step), np.eye(6))
+        state = rest + carry @ (self._state - rest)
+        return state, steady + carry @ (self._covariance - steady) @ carry.T
+
+    def _learn(self, elapsed_s: float) -> None:
+        if elapsed_s == 0:
+            return
+        self._weight_s = min(self._weight_s + elapsed_s, _MEMORY_S)
+        share, gap = elapsed_s / self._weight_s, self._state[:6] - self._rest
+        self._rest = self._rest + share * gap
+        self._scatter = (1 - share) * (self._scatter + share * np.outer(gap, gap))
+        self._speed += share * (self._state[9:] @ self._state[9:] - self._speed)
+
+    def _unlearned(self) -> float:
+        """The weight of the first guess, which has faded after a breath or two."""
+        return float(np.exp(-self._weight_s / 2.5))
+
+    def _swing(self) -> Array:
+        return self._scatter + self._unlearned() * ANY_BREATH + _LEAST
+
+    def _rate(self) -> float:
+        """Radians a second, from how fast the liver moves for how far."""
+        guess = 4 + 100 * self._unlearned()
+        squared = (self._speed + guess * _RATES[1] ** 2) / (np.trace(self._scatter[3:, 3:]) + guess)
+        return float(np.clip(np.sqrt(squared), _RATES[0], _RATES[2]))

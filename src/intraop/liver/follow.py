@@ -1,0 +1,159 @@
+"""Decides what each frame's search means: alone, or with the memory of earlier frames."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from intraop.geometry import Array, Status
+from intraop.liver.breathing import ANY_BREATH, BreathingModel
+from intraop.liver.evidence import Evidence
+from intraop.liver.match import Match, apart_mm
+from intraop.liver.refine import Prior
+from intraop.liver.search import FrameSearch
+
+ANY_START = np.diag(np.r_[np.diag(ANY_BREATH)[:3], [40.0**2] * 3])
+
+_FEW_VESSELS_MM = 25.0
+"""Less outline than this can neither find the liver nor contradict a pose."""
+_OK_MM, _UNLOCK_MM = 2.5, 5.0
+_COAST_S = 2.0
+_MOVED_S = 1.5
+_MAX_TURN = np.radians(9)
+
+FEW_VESSELS = "The image shows too few vessels to be sure."
+NO_MATCH = "The vessels in the image do not match the CT."
+MOVED = (
+    "The liver no longer matches the registration. If the patient or the reference marker has "
+    "moved, or the scanner's depth has changed, record a new sweep."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Belief:
+    """A motion from the start pose with its covariance; both ``None`` when lost."""
+
+    status: Status
+    confidence: float
+    motion: Array | None = None
+    covariance: Array | None = None
+    reason: str | None = None
+
+
+def judged_alone(match: Match, evidence: Evidence) -> Belief:
+    """The belief from one frame's search everywhere."""
+    covariance = np.linalg.inv(match.information + np.linalg.inv(ANY_START))
+    confidence = _sureness(match, evidence)
+    if confidence >= 0.5 and _spread_mm(covariance) < _OK_MM:
+        return Belief(Status.OK, confidence, match.motion, covariance)
+    reason = FEW_VESSELS if evidence.vessel_mm < 3 * _FEW_VESSELS_MM else NO_MATCH
+    if match.score < 0.15:
+        return Belief(Status.LOST, 0.0, reason=reason)
+    return Belief(
+        Status.UNCERTAIN, min(confidence, 0.49), match.motion, covariance + ANY_BREATH, reason
+    )
+
+
+class Follower:
+    """Follows the breathing near its prediction, and searches everywhere when in doubt.
+
+    It is *locked* from a search everywhere that has one clear answer, until the vessels
+    contradict it or the prediction grows too loose. Only then is a frame ``ok``.
+    """
+
+    def __init__(self, search: FrameSearch, pivot: Array) -> None:
+        self._search, self._pivot = search, pivot
+        self._breathing = BreathingModel()
+        self._locked = False
+        self._usual = 0.0  # The running correlation.
+        self._measured_s = self._searched_s = self._agreed_s = -np.inf
+        self._contradicted_s = np.inf
+
+    def predicted(self, time_s: float, reason: str | None = None) -> Belief:
+        """The breathing model's word, for a moment without a measurement."""
+        if abs(time_s - self._measured_s) > _COAST_S:
+            return Belief(Status.LOST, 0.0, reason=reason)
+        motion, covariance = self._breathing.predict(time_s)
+        confidence = 0.45 / (1 + (_spread_mm(covariance) / _UNLOCK_MM) ** 2)
+        return Belief(Status.UNCERTAIN, confidence, motion, covariance, reason)
+
+    def update(self, time_s: float, evidence: Evidence) -> Belief:
+        prior = self._prior(time_s)
+        self._locked &= _spread_mm(prior.covariance) < _UNLOCK_MM
+        match = self._search.near(evidence, prior)
+        plain = evidence.vessel_mm > _FEW_VESSELS_MM
+        if plain and self._in_doubt(time_s, match, evidence):
+            match = self._look_everywhere(time_s, evidence, match)
+
+        if _contradicts(match, evidence):
+            self._locked = False
+            if plain:
+                self._contradicted_s = min(self._contradicted_s, time_s)
+            if time_s - self._contradicted_s > _MOVED_S:
+                return Belief(Status.LOST, 0.0, reason=MOVED)
+            return self.predicted(time_s, NO_MATCH if plain else FEW_VESSELS)
+        covariance = self._breathing.correct(time_s, match.motion, match.information)
+        self._measured_s = time_s
+        if plain:
+            self._usual += 0.1 * (match.correlation - self._usual)
+            if self._locked and match.correlation > 0.3:
+                self._agreed_s, self._contradicted_s = time_s, np.inf
+
+        spread = _spread_mm(covariance)
+        if np.linalg.norm(match.motion[:3]) > _MAX_TURN:
+            reason = MOVED
+        elif not self._locked and time_s - self._contradicted_s > _MOVED_S:
+            return Belief(Status.LOST, 0.0, reason=MOVED)
+        elif self._locked and spread < _OK_MM and time_s - self._agreed_s < _COAST_S:
+            return Belief(Status.OK, 1 - 0.5 * spread / _OK_MM, match.motion, covariance)
+        else:
+            reason = NO_MATCH if evidence.vessel_mm > 3 * _FEW_VESSELS_MM else FEW_VESSELS
+        if not self._locked:
+            covariance = covariance + ANY_BREATH / 4
+        return Belief(Status.UNCERTAIN, 0.45 / (1 + spread / 5), match.motion, covariance, reason)
+
+    def _prior(self, time_s: float) -> Prior:
+        return Prior(self._pivot, *self._breathing.predict(time_s))
+
+    def _in_doubt(self, time_s: float, match: Match, evidence: Evidence) -> bool:
+        if not self._locked or _contradicts(match, evidence):
+            return True
+        slipped = match.correlation < 0.7 * self._usual
+        return slipped or (match.correlation < 0.6 and abs(time_s - self._searched_s) > 1)
+
+    def _look_everywhere(self, time_s: float, evidence: Evidence, near: Match) -> Match:
+        self._searched_s = time_s
+        prior = self._prior(time_s)
+        prior = Prior(self._pivot, prior.mean, prior.covariance + ANY_BREATH)
+        far = self._search.anywhere(evidence, prior)
+        sure = _sureness(far, evidence) >= 0.5
+        gap_mm = apart_mm(evidence, far.pose, near.pose)
+        if gap_mm < 4 and far.score < near.score + 0.1:
+            self._locked |= sure
+            return near
+        if sure and (not self._locked or far.score > near.score + 0.08):
+            self._breathing.restart(time_s, far.motion)
+            self._locked = True
+            return self._search.near(evidence, self._prior(time_s))
+        self._locked &= far.score < near.score + 0.15
+        return near
+
+
+def _sureness(match: Match, evidence: Evidence) -> float:
+    """From 0 to 1, and above one half when a search everywhere has one clear answer."""
+    margins = (
+        (match.lead - 1.15) / 0.1,
+        (match.correlation - 0.42) / 0.08,
+        (evidence.vessel_mm - 45) / 20,
+        (0.2 - match.outside) / 0.05,
+    )
+    return float(1 / (1 + np.exp(-np.clip(min(margins), -20, 20))))
+
+
+def _contradicts(match: Match, evidence: Evidence) -> bool:
+    expected = 0.3 * np.clip(evidence.vessel_mm / _FEW_VESSELS_MM / 2 - 0.5, 0, 1)
+    return match.outside > 0.25 or (expected > 0 and match.correlation < expected)
+
+
+def _spread_mm(covariance: Array) -> float:
+    """The expected error of a point some 40 mm from the pivot."""
+    return float(np.sqrt(np.diag(covariance) @ [1000, 1000, 1000, 1, 1, 1]))

@@ -1,0 +1,77 @@
+"""A pose for some evidence, and the measures by which it is believed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from intraop.geometry import Array
+from intraop.liver.agreement import agreement
+from intraop.liver.anatomy import Anatomy
+from intraop.liver.evidence import LENGTH, POINT, Evidence
+from intraop.liver.refine import Fits
+
+DISTINCT_MM = 8.0
+"""Poses that put the evidence this far apart are rivals."""
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """
+    Attributes
+    ----------
+    pose, motion, information
+        As in `Fits`.
+    correlation, outside
+        As `agreement` gives them.
+    vessel_fit, surface_fit
+        The shares of each outline that lie on the CT's.
+    score
+        All of these in one number, by which poses are ranked.
+    lead
+        The score over that of the best rival; infinite if none was tried.
+    """
+
+    pose: Array
+    motion: Array
+    information: Array
+    correlation: float
+    outside: float
+    vessel_fit: float
+    surface_fit: float
+    score: float
+    lead: float
+
+
+def scores(anatomy: Anatomy, evidence: Evidence, fits: Fits) -> tuple[Array, Array, Array]:
+    """For each fit: its score, correlation and share outside the liver."""
+    correlation, outside = agreement(anatomy, evidence, fits.poses)
+    vessel_mm, surface_mm = evidence.vessel_mm, evidence.surface[:, LENGTH].sum()
+    vessels = (0.7 * correlation + 0.3 * fits.fitting[:, 0]) * vessel_mm / (vessel_mm + 15)
+    surface = 0.15 * fits.fitting[:, 1] * surface_mm / (surface_mm + 60)
+    return vessels + surface - 0.7 * outside, correlation, outside
+
+
+def best_match(
+    anatomy: Anatomy, evidence: Evidence, fits: Fits, cost: Array | float = 0.0
+) -> Match:
+    """The fit with the best score, after taking off a ``cost`` for each."""
+    score, correlation, outside = scores(anatomy, evidence, fits)
+    score = score - cost
+    best = int(np.argmax(score))
+    rivals = score[apart_mm(evidence, fits.poses, fits.poses[best]) > DISTINCT_MM]
+    lead = score[best] / max(rivals.max(), 0.05) if len(rivals) else np.inf
+    return Match(
+        fits.poses[best],
+        fits.motions[best],
+        fits.information[best],
+        *(float(each) for each in (correlation[best], outside[best], *fits.fitting[best])),
+        score=float(score[best]),
+        lead=float(lead),
+    )
+
+
+def apart_mm(evidence: Evidence, poses: Array, pose: Array) -> Array:
+    """The root-mean-square distance between where ``poses`` and ``pose`` put the evidence."""
+    points = evidence.cells[:: max(len(evidence.cells) // 24, 1), POINT]
+    gaps = (poses - pose)[..., :3, :] @ np.vstack([points.T, np.ones(len(points))])
+    return np.sqrt((gaps**2).sum(axis=-2).mean(axis=-1))

@@ -1,0 +1,196 @@
+"""Wei et al. 2019: a sweep by vessel overlap, a frame by gradient orientation, both by CMA-ES."""
+
+import math
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+from numba import njit
+from numba.extending import register_jitable
+
+from intraop.geometry import Array, Device, Volume
+from intraop.geometry.fields import blurred
+from intraop.geometry.sampling import mapped, trilinear, within
+from intraop.geometry.transforms import affine, apply, rigid
+from intraop.liver.anatomy import Anatomy
+from intraop.liver.evidence import Evidence, image_from_canvas, spread_over
+from intraop.liver.segment import Segmentation
+
+FLOOR = (2 - np.log(np.pi + 1)) / 2
+"""Eq. 2 for opposite gradients, and wherever the boundary constraint fails."""
+POPULATION, GENERATIONS, STEP_MM = 100, 100, 25.0
+
+_OUTLINE_POINTS, _BOUNDARY_POINTS = 160, 48
+_VESSEL_REACH_MM = 2.0
+_BAND_MM = 2.0
+
+Fields = tuple[Array, Array, Array, Array, Array]
+
+
+class GradientOrientation:
+    """Eq. 2 and 3, over shifts along the CT's axes."""
+
+    def __init__(self, anatomy: Anatomy, device: Device = "cpu") -> None:
+        vessels, liver = anatomy.vessel_distance, anatomy.liver_distance
+        near = (vessels.array < _VESSEL_REACH_MM).view(np.uint8)
+        band = (np.abs(liver.array) < _BAND_MM).view(np.uint8)
+        fields = (
+            anatomy.smooth_ct.array,
+            near,
+            vessels.voxel_from_world,
+            band,
+            liver.voxel_from_world,
+        )
+        self._score: Callable[..., Array] = lambda *frame: _orientations(fields, *frame)
+        if device == "cuda":
+            from intraop.liver.cuda import GpuOrientation
+
+            self._score = GpuOrientation(fields)
+
+    def similarity(
+        self, seen: Segmentation, reference_from_image: Array, ct_from_reference: Array
+    ) -> Callable[[Array], Array]:
+        """Eq. 2 for this frame, as a function of shifts (n, 3) from the pose."""
+        pose = ct_from_reference @ reference_from_image @ image_from_canvas(seen)
+        inverted = 1 - cv2.GaussianBlur(seen.brightness, (0, 0), 1.0)
+        mask = (seen.vessel > 0.5).view(np.uint8)
+        rows, columns = np.nonzero(cv2.morphologyEx(mask, cv2.MORPH_GRADIENT, np.ones((3, 3))))
+        slopes = np.column_stack(
+            [cv2.Sobel(inverted, -1, *d)[rows, columns] for d in ((1, 0), (0, 1))]
+        )
+        # The frame's own axes need be neither square nor of equal length.
+        plane = np.linalg.qr(pose[:3, :2])[0].T
+        slopes = slopes @ np.linalg.inv(plane @ pose[:3, :2])
+        strength = np.hypot(*slopes.T)
+        strong = _some(
+            np.flatnonzero(strength > np.median(strength if len(rows) else 0)), _OUTLINE_POINTS
+        )
+        points = apply(pose, np.column_stack([columns, rows])[strong])
+        outline = np.hstack([points, slopes[strong] / strength[strong, None]])
+        boundary = apply(pose, _some(np.argwhere(seen.boundary > 0.5)[:, ::-1], _BOUNDARY_POINTS))
+        plane = np.ascontiguousarray(plane)
+        return lambda shifts: self._score(outline, plane, boundary, shifts)
+
+    def search(
+        self, seen: Segmentation, reference_from_image: Array, ct_from_reference: Array
+    ) -> Array:
+        """The best shift from the pose."""
+        similarity = self.similarity(seen, reference_from_image, ct_from_reference)
+        return _maximised(similarity, np.zeros(3), STEP_MM, POPULATION, GENERATIONS, 0.4)[0]
+
+
+def overlap_search(
+    anatomy: Anatomy, sweep: Volume, evidence: Evidence, guess: Array | None
+) -> Array:
+    """The rigid ``ct_from_reference`` that puts most of the sweep's vessels inside the CT's.
+
+    The paper names no start. Without a ``guess`` this tries the probe at several places and turns
+    on the belly, against blurred vessels at first.
+    """
+    from scipy.spatial.transform import Rotation
+
+    points = _some(sweep.with_array(sweep.array >= min(0.5, sweep.array.max())).points(), 400)
+    points -= evidence.centre
+    lumen = anatomy.vessel_distance.with_array(anatomy.vessel_distance.array < 0)
+    soft, sharp = blurred(lumen, 2.5), blurred(lumen, 0.8)
+    soft = soft.with_array(np.sqrt(soft.array))
+
+    def climb(
+        pose: Array, vessels: Volume, count: int, step: float, settled: float
+    ) -> tuple[float, Array]:
+        sample = _some(points, count) @ pose[:3, :3].T
+
+        def overlap(motions: Array) -> Array:  # One unit turns a point 50 mm out by 1 mm.
+            turns = Rotation.from_rotvec(motions[:, :3] / 50).as_matrix()
+            placed = sample @ turns.transpose(0, 2, 1) + (pose[:3, 3] + motions[:, None, 3:])
+            return vessels.sample(placed).mean(axis=1)
+
+        motion, value = _maximised(overlap, np.zeros(6), step, 48, GENERATIONS, settled)
+        return value, affine(
+            rigid(motion[:3] / 50)[:3, :3] @ pose[:3, :3], pose[:3, 3] + motion[3:]
+        )
+
+    if guess is None:
+        starts = []
+        for beam in np.array([(0, 1, 0.3), (1, 1, 0.3), (1, 0, 0.3)]):
+            aimed = Rotation.align_vectors(beam, evidence.beam)[0]
+            rolls = np.outer(np.linspace(0, 2 * np.pi, 12, False), beam / np.linalg.norm(beam))
+            starts += [
+                affine(turn, anatomy.centre)
+                for turn in (Rotation.from_rotvec(rolls) * aimed).as_matrix()
+            ]
+    else:
+        starts = [affine(guess[:3, :3], apply(guess, evidence.centre))]
+    rough = sorted((climb(start, soft, 150, 12.0, 1.5) for start in starts), key=lambda r: -r[0])
+    _, pose = max((climb(pose, sharp, 400, 2.5, 0.1) for _, pose in rough[:5]), key=lambda r: r[0])
+    return pose @ affine(np.eye(3), -evidence.centre)
+
+
+def _maximised(
+    function: Callable[[Array], Array],
+    start: Array,
+    step: float,
+    population: int,
+    generations: int,
+    settled: float,
+) -> tuple[Array, float]:
+    """The best sample of CMA-ES and its value. It stops once the samples spread less than ``settled``."""
+    from cmaes import CMA
+
+    strategy = CMA(start, step, population_size=population, seed=0)
+    best, highest = start, float(function(start[None])[0])
+    for _ in range(generations):
+        samples = np.array([strategy.ask() for _ in range(population)])
+        values = function(samples)
+        if values.max() > highest:
+            best, highest = samples[values.argmax()], float(values.max())
+        if samples.std(axis=0).max() < settled:
+            break
+        strategy.tell(list(zip(samples, (-values).tolist(), strict=True)))
+    return best, highest
+
+
+def _some(rows: Array, count: int) -> Array:
+    return rows if len(rows) <= count else rows[spread_over(np.ones(len(rows)), count)]
+
+
+@register_jitable(inline="always")
+def _is_set(mask: Array, x: float, y: float, z: float) -> bool:
+    return within(mask, x, y, z) and mask[int(z + 0.5), int(y + 0.5), int(x + 0.5)] > 0
+
+
+@register_jitable
+def touches(fields: Fields, point: Array, shift: Array) -> bool:
+    """Whether a point of the image's liver boundary lies on the CT's."""
+    x, y, z = mapped(fields[4], point[0] + shift[0], point[1] + shift[1], point[2] + shift[2])
+    return _is_set(fields[3], x, y, z)
+
+
+@register_jitable
+def orientation(fields: Fields, point: Array, plane: Array, shift: Array) -> float:
+    """One term of Eq. 2. Away from the CT's vessels it is the floor, so small overlaps can't win."""
+    x, y, z = mapped(fields[2], point[0] + shift[0], point[1] + shift[1], point[2] + shift[2])
+    if not _is_set(fields[1], x, y, z):
+        return FLOOR
+    _, gx, gy, gz = trilinear(fields[0], x, y, z)
+    across = gx * plane[0, 0] + gy * plane[0, 1] + gz * plane[0, 2]
+    down = gx * plane[1, 0] + gy * plane[1, 1] + gz * plane[1, 2]
+    cosine = (across * point[3] + down * point[4]) / (math.sqrt(across**2 + down**2) + 1e-9)
+    return (2 - math.log(math.acos(min(max(cosine, -1.0), 1.0)) + 1)) / 2
+
+
+@njit(cache=True, nogil=True)
+def _orientations(
+    fields: Fields, outline: Array, plane: Array, boundary: Array, shifts: Array
+) -> Array:
+    values = np.full(len(shifts), FLOOR)
+    for n in range(len(shifts)):
+        allowed = len(boundary) == 0
+        for point in boundary:
+            allowed = allowed or touches(fields, point, shifts[n])
+        if allowed and len(outline):
+            total = 0.0
+            for point in outline:
+                total += orientation(fields, point, plane, shifts[n])
+            values[n] = total / len(outline)
+    return values

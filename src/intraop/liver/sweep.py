@@ -1,0 +1,129 @@
+"""Registers a breath-hold sweep to the CT, with no starting pose."""
+
+import os
+from collections.abc import Iterable
+
+import numpy as np
+
+from intraop.errors import InputError
+from intraop.geometry import Array, Device, Frame, Method, Registration, Volume
+from intraop.geometry.transforms import apply, fit_rigid, rms_distance
+from intraop.liver.anatomy import Anatomy
+from intraop.liver.compounding import Compounder
+from intraop.liver.evidence import POINT, VESSEL, Evidence, usable_pose
+from intraop.liver.match import Match
+from intraop.liver.paper import overlap_search
+from intraop.liver.segment import Segmenter
+from intraop.liver.sweep_search import measured, search_everywhere, search_near
+
+_MAX_FRAMES = 400
+"""A longer sweep is thinned evenly, so that memory and time stay flat."""
+_LEAST_VESSEL_MM = 400.0
+
+
+class Sweep:
+    """Segments frames as they arrive, so that only the search is left when the sweep ends."""
+
+    def __init__(self, model: str | os.PathLike[str] | None = None, device: Device = "cpu") -> None:
+        self._segmenter = Segmenter(model, device)
+        self.parts: list[Evidence] = []
+        self._count, self._every = 0, 1
+        self._shape: tuple[int, ...] | None = None
+
+    def __len__(self) -> int:
+        """The number of frames that had a pose."""
+        return self._count
+
+    def add(self, frame: Frame) -> None:
+        """Frames without a pose are skipped."""
+        pose = usable_pose(frame)
+        if pose is None:
+            return
+        self._shape = self._shape or frame.image.shape
+        if frame.image.shape != self._shape:
+            raise InputError(
+                f"The image changes size at frame {frame.index} of the sweep, "
+                "so the calibration no longer holds."
+            )
+        if self._count % self._every == 0:
+            self.parts.append(Evidence.of(self._segmenter.segment(frame.image), pose))
+        self._count += 1
+        if len(self.parts) > _MAX_FRAMES:
+            self.parts, self._every = self.parts[::2], 2 * self._every
+
+    def vessels(self) -> Volume:
+        """The probability of vessel on a 2 mm grid in the reference frame."""
+        cells = np.vstack([np.zeros((0, 7)), *(part.cells for part in self.parts)])
+        volume = Compounder(cells[:, POINT] if len(cells) else np.zeros((1, 3)), 2.0)
+        volume.add(cells[:, POINT], cells[:, VESSEL])
+        return volume.mean()
+
+
+def register_sweep(
+    sweep: Sweep | Iterable[Frame],
+    anatomy: Anatomy,
+    *,
+    method: Method = "default",
+    landmarks: tuple[Array, Array] | None = None,
+    model: str | os.PathLike[str] | None = None,
+    device: Device = "cpu",
+) -> Registration:
+    """Find ``ct_from_reference`` for a sweep over the liver during one held breath.
+
+    ``landmarks`` are three or more points in the reference frame and the same in the CT. They add
+    a start, which must then pass the same checks as any other.
+    """
+    if method not in ("default", "paper"):
+        raise InputError(f"The method is 'default' or 'paper', not {method!r}.")
+    guess = None if landmarks is None else _from_landmarks(*landmarks)
+    if not isinstance(sweep, Sweep):
+        frames, sweep = sweep, Sweep(model, device)
+        for frame in frames:
+            sweep.add(frame)
+    if not len(sweep):
+        return Registration(False, 0.0, None, "No frame of the sweep has a valid pose.")
+    evidence = Evidence.joined(sweep.parts)
+    if not evidence.shows_liver or evidence.vessel_mm < _LEAST_VESSEL_MM:
+        reason = "The sweep shows too few vessels. Sweep slowly across the large veins."
+        return Registration(False, 0.0, None, reason)
+    match = register_evidence(evidence, anatomy, guess, device)
+    if method == "paper":
+        match = measured(
+            anatomy, evidence, overlap_search(anatomy, sweep.vessels(), evidence, guess), match
+        )
+    return judged(match)
+
+
+def register_evidence(
+    evidence: Evidence, anatomy: Anatomy, guess: Array | None = None, device: Device = "cpu"
+) -> Match:
+    evidence = evidence.thinned(6000, 1500, 20000)
+    poses = search_everywhere(anatomy, evidence, device)
+    return search_near(anatomy, evidence, poses, guess)
+
+
+def judged(match: Match) -> Registration:
+    margin = min((match.lead - 1.3) / 0.12, (match.correlation - 0.25) / 0.06)
+    confidence = float(1 / (1 + np.exp(-np.clip(margin, -20, 20))))
+    if confidence >= 0.5:
+        return Registration(True, confidence, match.pose)
+    reason = (
+        "No place in the CT clearly matches the sweep. Check that both show the same patient and "
+        "that the calibration fits the scanner's depth; then sweep more of the large veins in one "
+        "held breath, or give landmarks."
+    )
+    return Registration(False, confidence, match.pose, reason)
+
+
+def _from_landmarks(reference: Array, ct: Array) -> Array:
+    reference, ct = np.asarray(reference, dtype=float), np.asarray(ct, dtype=float)
+    if reference.shape != ct.shape or ct.shape[1:] != (3,) or len(ct) < 3:
+        raise InputError("Landmarks need three or more pairs of (x, y, z) points.")
+    if not np.isfinite([reference, ct]).all():
+        raise InputError("Landmarks must be finite numbers.")
+    if np.linalg.svd(ct - ct.mean(axis=0), compute_uv=False)[1] < 3:
+        raise InputError("The landmarks lie on one line, which leaves the rotation open.")
+    pose = fit_rigid(reference, ct)
+    if (misfit := rms_distance(apply(pose, reference), ct)) > 20:
+        raise InputError(f"The landmark pairs disagree by {misfit:.0f} mm. Check their order.")
+    return pose

@@ -1,0 +1,78 @@
+"""The default search for a sweep: every shift at thousands of rotations, then refinement."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from intraop.geometry import Array, Device
+from intraop.geometry.transforms import apply, rigid
+from intraop.liver.anatomy import Anatomy
+from intraop.liver.evidence import Evidence
+from intraop.liver.match import DISTINCT_MM, Match, apart_mm, best_match, scores
+from intraop.liver.refine import NARROW, WIDE, Fits, Prior, refine
+from intraop.liver.shifts import ShiftSearch
+
+ROTATIONS = 14000
+"""Over all of SO(3), which leaves none farther than about 8° from one of them."""
+
+_GROUPS = (20, 0, 4, 3)
+_CANDIDATES, _FINALISTS = 600, 40
+_ANY_POSE = np.diag(np.square([0.3, 0.3, 0.3, 30.0, 30.0, 30.0]))
+
+
+def search_everywhere(anatomy: Anatomy, evidence: Evidence, device: Device) -> Array:
+    """Rough poses, best first."""
+    turns = _rotations()
+    # The beam enters from the front or the right (+y or +x in LPS), or well past either.
+    beams = turns @ evidence.beam
+    turns = turns[beams @ np.array([0.6, 0.75, 0.28]) > -0.15]
+    places, score = ShiftSearch(anatomy, 4.0, device).best(evidence, turns, _GROUPS)
+    best = np.argsort(-score, kind="stable")[:_CANDIDATES]
+    poses = np.tile(np.eye(4), (len(best), 1, 1))
+    poses[:, :3, :3] = turns[best]
+    poses[:, :3, 3] = places[best] - turns[best] @ evidence.centre
+    return poses
+
+
+def search_near(anatomy: Anatomy, evidence: Evidence, poses: Array, guess: Array | None) -> Match:
+    """The best of these poses, and of a cloud around ``guess``, after refinement."""
+    if guess is not None:
+        rng, centre = np.random.default_rng(0), apply(guess, evidence.centre)
+        jolts = rng.normal(0, [0.12] * 3 + [6] * 3, (300, 6)) * np.linspace(0, 1.3, 300)[:, None]
+        poses = np.concatenate([poses, [rigid(j[:3], j[3:], centre) @ guess for j in jolts]])
+    sample = evidence.thinned(400, 100, 1200)
+    fits = _refined(anatomy, sample, poses, WIDE)
+    ranked = fits.poses[np.argsort(-scores(anatomy, sample, fits)[0])]
+    finalists = []
+    while len(ranked) and len(finalists) < _FINALISTS:
+        finalists.append(ranked[0])
+        ranked = ranked[apart_mm(evidence, ranked, ranked[0]) > DISTINCT_MM / 2]
+    sample = evidence.thinned(1500, 300, 1)
+    fits = _refined(anatomy, sample, np.array(finalists), np.r_[WIDE[2:], NARROW])
+    return best_match(anatomy, evidence, _refined(anatomy, evidence, fits.poses, NARROW[3:]))
+
+
+def measured(anatomy: Anatomy, evidence: Evidence, pose: Array, best: Match) -> Match:
+    """The measures of a pose found by other means. It leads only if it is the ``best`` one."""
+    evidence = evidence.thinned(6000, 1500, 20000)
+    fits = _refined(anatomy, evidence, pose[None], NARROW[:1])
+    fits.poses[0] = pose
+    agreed = apart_mm(evidence, pose, best.pose) < 4
+    return replace(best_match(anatomy, evidence, fits), lead=best.lead if agreed else 0.0)
+
+
+def _refined(anatomy: Anatomy, evidence: Evidence, poses: Array, rounds: Array) -> Fits:
+    prior = Prior(evidence.centre, np.zeros(6), _ANY_POSE)
+    return refine(anatomy, evidence, poses, np.zeros((len(poses), 6)), prior, rounds)
+
+
+@cache
+def _rotations() -> Array:
+    """Evenly spread rotation matrices: Alexa's super-Fibonacci spiral (CVPR 2022)."""
+    step = np.arange(ROTATIONS) + 0.5
+    inner, outer = np.sqrt(step / ROTATIONS), np.sqrt(1 - step / ROTATIONS)
+    a, b = 2 * np.pi * step / np.sqrt(2), 2 * np.pi * step / 1.533751168755204
+    quaternions = [inner * np.sin(a), inner * np.cos(a), outer * np.sin(b), outer * np.cos(b)]
+    return Rotation.from_quat(np.column_stack(quaternions)).as_matrix()
