@@ -1,0 +1,22 @@
+"""How a job tells of its progress. This one tells nobody; `terminal.Terminal` draws bars."""
+
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+
+class Progress:
+    def steps(self, items: Iterable[Item], label: str, total: int) -> Iterable[Item]:
+        return items
+
+    def stage(self, label: str) -> AbstractContextManager[object]:
+        """Work of unknown length."""
+        return nullcontext()
+
+    def note(self, text: str) -> None:
+        pass
+
+
+SILENT = Progress()

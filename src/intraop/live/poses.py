@@ -1,0 +1,185 @@
+"""Finds the pose of an image, by its timestamp, among the transforms that a source has sent."""
+
+import re
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from operator import itemgetter
+
+import numpy as np
+
+from intraop.errors import InputError
+from intraop.geometry import Array
+from intraop.io import Chain, find_chain, split_transform_name
+from intraop.io.calibration import Link
+
+_ON_PROBE = re.compile("image|probe|transducer", re.IGNORECASE)
+_MAX_LINKS = 64
+_SAME_TIME_S = 0.002
+
+
+@dataclass(frozen=True, eq=False)
+class Pose:
+    """``reference_from_image`` in the frame ``reference``, or the ``problem`` that prevents it."""
+
+    reference_from_image: Array | None = None
+    reference: str | None = None
+    problem: str | None = None
+    awaited: bool = False
+    """What is missing may still be on its way."""
+
+
+class _History:
+    """The latest values of one transform; ``None`` where its marker was hidden."""
+
+    def __init__(self, link: Link) -> None:
+        self.name = "To".join(link)
+        self.constant = _is_constant(link)
+        self.samples: deque[tuple[float, Array | None]] = deque(maxlen=2048)
+
+    def add(self, time_s: float, matrix: Array | None) -> None:
+        if self.samples and time_s < self.samples[-1][0]:  # The source's clock began again.
+            self.samples.clear()
+        repeated = self.samples and time_s == self.samples[-1][0]
+        if repeated and self.samples.pop()[1] is None:
+            matrix = None
+        self.samples.append((time_s, matrix))
+
+    def reaches(self, time_s: float) -> bool:
+        return bool(self.samples) and (self.constant or self.samples[-1][0] > time_s - _SAME_TIME_S)
+
+    def at(self, time_s: float) -> Array | None:
+        """The value at a time that it `reaches`, between samples unless one is missing there."""
+        if self.constant:
+            return self.samples[-1][1]
+        index = bisect_left(self.samples, time_s, key=itemgetter(0))
+        recent = [self.samples[i] for i in range(max(index - 8, 0), len(self.samples))[:16]]
+        nearest = min(recent, key=lambda sample: abs(sample[0] - time_s))
+        if abs(nearest[0] - time_s) < _SAME_TIME_S:
+            return nearest[1]
+        if index == 0:
+            return None
+        (start, before), (end, after) = self.samples[index - 1], self.samples[index]
+        usual_s = np.median(np.diff([time for time, _ in recent]))
+        if before is None or after is None or end - start > min(max(1.75 * usual_s, 0.025), 0.25):
+            return None
+        # Over a few degrees, mixing the matrices is a turn to within 0.05%.
+        return before + (after - before) * (time_s - start) / (end - start)
+
+
+class Poses:
+    """The transforms of one source. ``calibration`` holds those that never change.
+
+    Separate transforms serve where they lead from the image to the reference; otherwise the pose
+    embedded in the image does. PlusServer embeds a pose even while a marker is hidden, so that
+    one counts only when every transform of the probe and the reference is valid at its time.
+    """
+
+    def __init__(self, calibration: Mapping[Link, Array] | None = None) -> None:
+        self._calibration = dict(calibration or {})
+        self._sent: dict[Link, _History] = {}
+        self._embedded: dict[Link, _History] = {}
+        self._chain: Chain | None = None
+        self._needed: dict[Link, _History] = {}
+        self._witnesses: list[_History] = []
+        self._problem = ""
+        self._find_chain()
+
+    @property
+    def unwitnessed(self) -> bool:
+        """Whether poses come with no word on whether their markers are in view."""
+        embedded = any(history in self._embedded.values() for history in self._needed.values())
+        return embedded and not self._witnesses
+
+    def forget(self) -> None:
+        """Drop the values. The names stay, so a marker hidden from now on is still missed."""
+        for history in (*self._sent.values(), *self._embedded.values()):
+            history.samples.clear()
+
+    def add_transform(
+        self, name: str, time_s: float, matrix: Array, status: str | None = None
+    ) -> None:
+        """Without a ``status``, identity is taken for what PlusServer sends of a hidden marker."""
+        link = split_transform_name(name)
+        valid = not _is_identity(matrix) if status is None else status.strip() == "OK"
+        if link and not (link in self._calibration and _is_constant(link)):
+            self._add(self._sent, link, time_s, matrix if valid else None)
+
+    def add_image(self, name: str, time_s: float, matrix: Array, fields: Mapping[str, str]) -> None:
+        """Take in an image's embedded pose, and the transforms among its metadata ``fields``."""
+        for key, status in fields.items():
+            if key.endswith("TransformStatus"):
+                transform = key.removesuffix("TransformStatus")
+                with suppress(ValueError):
+                    numbers = np.array(fields.get(f"{transform}Transform", "").split(), float)
+                    stated = numbers.reshape(4, 4) if status.strip() == "OK" else np.eye(4)
+                    self.add_transform(transform, time_s, stated, status)
+        if frame := _embedded_frame(name, matrix):
+            valid = not _is_identity(matrix)
+            self._add(self._embedded, ("Image", frame), time_s, matrix if valid else None)
+
+    def at(self, time_s: float) -> Pose:
+        if self._chain is None:
+            return Pose(problem=self._problem, awaited=True)
+        histories = [*self._needed.values(), *self._witnesses]
+        for history in histories:
+            if not history.reaches(time_s):
+                problem = f"No {history.name} came for this image: is a marker hidden?"
+                return Pose(problem=problem, awaited=True)
+        values = {history: history.at(time_s) for history in histories}
+        for history, value in values.items():
+            if value is None:
+                return Pose(problem=f"{history.name} is not valid: is a marker hidden?")
+        pose = self._chain.pose({link: values[history] for link, history in self._needed.items()})
+        if pose is None:
+            return Pose(problem="The transforms of this image do not make a pose.")
+        return Pose(pose, self._chain.frames[-1])
+
+    def _add(
+        self, histories: dict[Link, _History], link: Link, time_s: float, matrix: Array | None
+    ) -> None:
+        if link not in histories:
+            if len(histories) == _MAX_LINKS:
+                return
+            histories[link] = _History(link)
+            self._find_chain()
+        histories[link].add(time_s, matrix)
+
+    def _find_chain(self) -> None:
+        self._chain, self._needed, self._witnesses = None, {}, []
+        for histories in (self._sent, self._embedded | self._sent):
+            try:
+                chain = find_chain(histories, self._calibration)
+            except InputError as error:
+                self._problem = f"The source gives no probe pose: {error}."
+                continue
+            if self._chain is None or self._chain.frames[-1] != chain.frames[-1]:
+                self._chain, self._needed = chain, {link: histories[link] for link in chain.moving}
+        if self._chain and any(link not in self._sent for link in self._needed):
+            places = {"Tracker", self._chain.frames[-1]}
+            self._witnesses = [
+                history
+                for link, history in self._sent.items()
+                if not history.constant and all(f in places or _ON_PROBE.search(f) for f in link)
+            ]
+
+
+def _is_constant(link: Link) -> bool:
+    return all(map(_ON_PROBE.search, link))
+
+
+def _is_identity(matrix: Array) -> bool:
+    return bool(np.abs(matrix - np.eye(4)).max() < 1e-6)
+
+
+def _embedded_frame(name: str, matrix: Array) -> str | None:
+    """Where an image's matrix leads. PlusServer names it, as in ``Image_Reference``."""
+    frame = name.removeprefix("Image_")
+    if frame == "Image":
+        return None
+    if frame == name:  # Any other sender: a matrix that does not turn is only a pixel size.
+        turns = np.count_nonzero(matrix[:3, :3] - np.diag(np.diag(matrix)[:3]))
+        return "Reference" if turns else None
+    return frame if frame == "Tracker" or _ON_PROBE.search(frame) else "Reference"

@@ -1,0 +1,113 @@
+"""Covers text burned into the margins of a run's pictures, where names and dates are written.
+
+Writing is told from anatomy by three things together: it stays put from frame to frame, its
+strokes run every way within a small window (a wire or a field edge runs one way), and it goes on
+for several letters.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import cv2
+import numpy as np
+
+from intraop.geometry import Array, Frame
+from intraop.report.pictures import Window, shrink, spread
+
+_MARGIN = 0.2
+"""The share of each side in which writing is looked for. A line that begins there is followed."""
+
+_SAMPLES = 12
+
+
+class Redaction:
+    """The places of writing in a run, and the ``window`` that its frames are shown in.
+
+    With ``keep_text`` it covers nothing.
+    """
+
+    def __init__(self, frames: Sequence[Frame], keep_text: bool = False) -> None:
+        images = [frames[i].image for i in spread(len(frames), _SAMPLES)]
+        self.window = Window(images)
+        by_size = defaultdict(list)
+        for image in [] if keep_text else images:
+            by_size[image.shape].append(self.window(shrink(image, 640)))
+        self.boxes = [box for alike in by_size.values() for box in _writing(np.stack(alike))]
+        """Left, top, right and bottom, as shares of the width and height."""
+
+    @property
+    def notes(self) -> list[str]:
+        covered = "Patches at the margin that may hold writing are covered; --keep-text shows them."
+        return [covered] if self.boxes else []
+
+    def picture(self, image: Array, longest_side: int) -> Array:
+        """The image as it may be shown: no larger than that, in 0..255, with writing covered."""
+        return self.cover(self.window(shrink(image, longest_side)))
+
+    def cover(self, image: Array) -> Array:
+        """A copy, of any size, with each box filled by the median of what it covers."""
+        image = image.copy()
+        for box in self.boxes:
+            left, top, right, bottom = np.round(box * (image.shape[1::-1] * 2)).astype(int)
+            if (covered := image[top:bottom, left:right]).size:
+                covered[:] = np.median(covered[::3, ::3])
+        return image
+
+
+class Redacted(Sequence[Frame]):
+    """``frames`` with their writing covered, read as they are asked for."""
+
+    def __init__(self, frames: Sequence[Frame], redaction: Redaction) -> None:
+        self._frames, self._redaction = frames, redaction
+
+    def __len__(self) -> int:
+        return len(self._frames)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[i] for i in range(len(self))[index]]
+        frame = self._frames[index]
+        return replace(frame, image=self._redaction.cover(frame.image))
+
+
+def _strokes(image: Array, letter: int) -> Array:
+    """Around each pixel, the contrast across the direction that has least; 0 along a line."""
+    dx, dy = (cv2.Sobel(image, cv2.CV_32F, *order, scale=0.25) for order in ((1, 0), (0, 1)))
+    xx, xy, yy = (cv2.blur(product, (letter, letter)) for product in (dx * dx, dx * dy, dy * dy))
+    mean, half_gap = (xx + yy) / 2, cv2.magnitude((xx - yy) / 2, xy)
+    return np.sqrt(np.maximum(mean - half_gap, 0)) * (half_gap < 0.8 * mean)
+
+
+def _writing(stack: Array) -> list[Array]:
+    rows, columns = stack.shape[1:]
+    letter = max(round(max(rows, columns) / 56), 7) | 1
+    still = stack.mean(axis=0, dtype=np.float32)
+    strokes = _strokes(still, letter)
+    middle = np.s_[rows // 4 : rows - rows // 4, columns // 4 : columns - columns // 4]
+    texture = strokes[middle][still[middle] > 8]
+    usual = float(np.median(texture)) if texture.size else 0.0
+    some = stack[spread(len(stack), 4)]
+    changes = [_strokes(image - still, letter) for image in some]
+    boxes = _lines(strokes > np.maximum(max(3 * usual, 6), np.mean(changes, axis=0)), letter, 2.5)
+    # Writing that comes and goes counts where it is bold, on a calm ground, and longer.
+    bold = np.zeros(still.shape, bool)
+    for image, change in zip(some, changes, strict=True):
+        calm = cv2.morphologyEx(image, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) < 24
+        calm = cv2.blur(calm.view(np.uint8) * 255, (3 * letter, 3 * letter)) > 160
+        bold |= calm & (change > max(5 * usual, 24))
+    return boxes + _lines(bold, letter, 5, upright=False)
+
+
+def _lines(found: Array, letter: int, letters: float, upright: bool = True) -> list[Array]:
+    """Boxes around the runs of ``found`` that reach into the margin and are that many letters."""
+    joined = cv2.dilate(found.view(np.uint8), np.ones((3, letter), np.uint8))
+    size = np.array(found.shape[::-1] * 2)
+    boxes = []
+    for left, top, width, height, _ in cv2.connectedComponentsWithStats(joined)[2][1:]:
+        box = np.array([left, top, left + width, top + height])
+        in_margin = min(*(box / size)[:2], *(1 - box / size)[2:]) < _MARGIN
+        if in_margin and max(width - letter, height * upright) > letters * letter:
+            boxes.append(((box + np.array([-2, -0.5, 2, 0.5]) * letter) / size).clip(0, 1))
+    return boxes

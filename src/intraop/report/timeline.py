@@ -1,0 +1,133 @@
+"""The status and figures of every frame of a run, and the choice of frames to show."""
+
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from intraop.geometry import Array, Status
+from intraop.geometry.estimate import Estimate
+from intraop.report.page import Section
+from intraop.report.pictures import spread
+
+MAX_PICTURES = 240
+PICTURE_BYTES = 19 * 2**20
+"""For all the pictures of a run; with the outlines and plots, a page stays under 30 MB."""
+
+_MAX_ROWS = 12_000
+_LEVELS = [Status.OK, Status.UNCERTAIN, Status.LOST]
+
+
+class Timeline:
+    """`add` each estimate in order, with any numbers of its own to plot."""
+
+    def __init__(self) -> None:
+        self._columns: dict[str, array[float]] = defaultdict(lambda: array("d"))
+        self._reasons: dict[str, int] = {"": 0}
+        self._plots: list[tuple[str, str, Mapping[str, Array]]] = []
+
+    def __len__(self) -> int:
+        return len(self._columns["frame"])
+
+    def __getitem__(self, name: str) -> Array:
+        return np.array(self._columns[name])
+
+    def add(self, estimate: Estimate, **numbers: float) -> None:
+        row = {
+            "frame": estimate.frame,
+            "time_s": np.nan if estimate.time_s is None else estimate.time_s,
+            "level": _LEVELS.index(estimate.status),
+            "confidence": estimate.confidence,
+            "latency_ms": estimate.latency_ms,
+            "reason": self._reasons.setdefault(estimate.reason or "", len(self._reasons)),
+        }
+        for name, value in (row | numbers).items():
+            self._columns[name].append(value)
+
+    def plot(self, title: str, unit: str, series: Mapping[str, ArrayLike]) -> None:
+        """One value a frame in each series; NaN leaves a gap. An empty plot is left out."""
+        values = {label: np.asarray(each, dtype=float) for label, each in series.items()}
+        if any(np.isfinite(each).any() for each in values.values()):
+            self._plots.append((title, unit, values))
+
+    def chosen(self, available: Collection[int] | None = None) -> set[int]:
+        """The frames to show: evenly spread, with a third of the places kept for doubtful ones."""
+        frames, doubtful = self["frame"].astype(int), self["level"] > 0
+        if available is not None:
+            return set(frames.tolist()) & set(available)
+        if len(frames) <= MAX_PICTURES:
+            return set(frames.tolist())
+        rows = np.flatnonzero(doubtful)[spread(int(doubtful.sum()), MAX_PICTURES // 3)].tolist()
+        return set(frames[rows + spread(len(frames), MAX_PICTURES - len(rows))].tolist())
+
+    def section(self, title: str) -> Section:
+        """A section with the verdict and the figures that every tracker has."""
+        frames, levels, latency_ms = self["frame"], self["level"], self["latency_ms"]
+        ok, uncertain, lost = (int(np.sum(levels == level)) for level in range(3))
+        verdict = f"{ok:,} of {len(self):,} frames are ok."
+        if ok < len(self):
+            verdict += f" Uncertain: {uncertain:,}. Lost: {lost:,}."
+        share = ok / len(self)
+        level = Status.OK if share >= 0.9 else Status.UNCERTAIN if share >= 0.5 else Status.LOST
+        tiles = [
+            (f"{int(100 * share)}%", "of frames ok"),
+            (f"{np.median(latency_ms):.1f} ms", "median latency"),
+            (f"{np.percentile(latency_ms, 99):.1f} ms", "99th percentile"),
+        ]
+        if dropped := int(frames.max() + 1 - len(self)):
+            tiles.append((f"{dropped:,}", "frames dropped"))
+        reasons, counts = list(self._reasons), Counter(self["reason"][levels > 0].astype(int))
+        notes = [
+            f"{count:,} frame{'s' * (count > 1)}: {reasons[reason]}"
+            for reason, count in counts.most_common(5)
+            if reason
+        ]
+        return Section(title, level, verdict, tiles, notes)
+
+    def player(self, shots: Sequence[dict[str, Any]], **viewer: Any) -> dict[str, Any]:
+        """What ``page.js`` plays: ``shots`` are the pictured frames, each with its ``frame``."""
+        frames, times_s = self["frame"], self["time_s"]
+        rows = np.union1d(self._rows(), np.searchsorted(frames, [s["frame"] for s in shots]))
+        rows = rows.astype(int)
+        plots = [
+            *self._plots,
+            ("Confidence", "", {"confidence": self["confidence"]}),
+            ("Latency", "ms", {"latency": self["latency_ms"]}),
+        ]
+        return viewer | {
+            "count": len(self),
+            "frames": frames[rows].astype(int).tolist(),
+            "times": _numbers(times_s[rows] - times_s[0]),
+            "levels": self["level"][rows].astype(int).tolist(),
+            "confidence": _numbers(self["confidence"][rows]),
+            "reason": self["reason"][rows].astype(int).tolist(),
+            "reasons": list(self._reasons),
+            "shots": shots,
+            "plots": [
+                {
+                    "title": title,
+                    "unit": unit,
+                    "series": {k: _numbers(v[rows]) for k, v in s.items()},
+                }
+                for title, unit, s in plots
+            ],
+        }
+
+    def _rows(self) -> Array:
+        """Every row, or of a very long run the worst of each few."""
+        step = -(-len(self) // _MAX_ROWS)
+        levels = np.pad(self["level"], (0, -len(self) % step), constant_values=-1)
+        return np.arange(0, len(self), step) + levels.reshape(-1, step).argmax(axis=1)
+
+
+def mark(layer: str, points: ArrayLike, shape: str = "line", label: str = "") -> dict[str, Any]:
+    """Something to draw over a picture, in the input's pixels: a line, loop, ring or cross."""
+    flat = np.round(np.ravel(points), 1).tolist()
+    return {"layer": layer, "shape": shape, "points": flat, "label": label}
+
+
+def _numbers(values: Array) -> list[float | None]:
+    return [value if np.isfinite(value) else None for value in values.round(3).tolist()]

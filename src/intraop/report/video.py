@@ -1,0 +1,71 @@
+"""Videos of a tracked guidewire."""
+
+from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+
+import cv2
+import numpy as np
+
+from intraop.geometry import Array, Status, WireEstimate
+from intraop.io import ResultFolder, Run, VideoWriter
+from intraop.report.redact import Redaction
+from intraop.wire import MotionSignals
+
+OVERLAY, COMPENSATED = "overlay.mp4", "breathing-compensated.mp4"
+
+_SIDE = 768
+_COLOURS = {Status.OK: (45, 212, 191), Status.UNCERTAIN: (251, 191, 36), Status.LOST: (248, 90, 90)}
+_SUBPIXEL_BITS = 4
+
+
+def write_videos(
+    out: ResultFolder,
+    run: Run,
+    estimates: Iterable[WireEstimate],
+    redaction: Redaction,
+    signals: MotionSignals | None,
+) -> None:
+    """The run with the wire drawn and, given ``signals``, the run with its breathing undone."""
+    shifts_px = None if signals is None else _without_gaps(signals.breathing_px)
+    with ExitStack() as stack:
+
+        def video(name: str) -> VideoWriter:
+            return stack.enter_context(VideoWriter(stack.enter_context(out.file(name)), run.fps))
+
+        overlay, compensated = video(OVERLAY), None if shifts_px is None else video(COMPENSATED)
+        # Encoding releases the GIL, so the overlay is encoded while the rest is done.
+        encoder = stack.enter_context(ThreadPoolExecutor(1))
+        encoding: Future[None] | None = None
+        for row, (frame, estimate) in enumerate(zip(run, estimates, strict=True)):
+            grey = redaction.picture(frame.image, _SIDE)
+            scale = np.divide(grey.shape, frame.image.shape)[::-1]
+            picture = _drawn(grey, estimate, scale)
+            if encoding:
+                encoding.result()
+            encoding = encoder.submit(overlay.write, picture)
+            if compensated and shifts_px is not None:
+                back = np.column_stack([np.eye(2), -shifts_px[row] * scale])
+                compensated.write(cv2.warpAffine(grey, back, grey.shape[::-1]))
+        if encoding:
+            encoding.result()
+
+
+def _without_gaps(shifts: Array) -> Array:
+    rows, known = np.arange(len(shifts)), np.isfinite(shifts[:, 0])
+    return np.column_stack([np.interp(rows, rows[known], axis[known]) for axis in shifts.T])
+
+
+def _drawn(grey: Array, estimate: WireEstimate, scale: Array) -> Array:
+    picture, colour = cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB), _COLOURS[estimate.status]
+    if estimate.curve:
+        points = (estimate.curve.points + 0.5) * scale - 0.5
+        points = np.rint(points * 2**_SUBPIXEL_BITS).astype(np.int32)
+        cv2.polylines(picture, [points], False, colour, 1, cv2.LINE_AA, _SUBPIXEL_BITS)
+        for tip, radius in ((points[0], 3), (points[-1], 7)):
+            radius <<= _SUBPIXEL_BITS
+            cv2.circle(picture, tip.tolist(), radius, colour, 1, cv2.LINE_AA, _SUBPIXEL_BITS)
+    label, corner = f"{estimate.frame}  {estimate.status}", (8, len(picture) - 10)
+    cv2.rectangle(picture, (0, corner[1] - 16), (10 * len(label) + 8, len(picture)), (0, 0, 0), -1)
+    cv2.putText(picture, label, corner, cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour, 1, cv2.LINE_AA)
+    return picture
