@@ -100,9 +100,10 @@ def find_chain(
     seen = ", ".join("To".join(link) for link in [*moving, *fixed])
     if not moving:
         raise InputError("it holds no tracked transforms")
-    if not any(start in link for link in [*moving, *fixed]):
+    linked = {end for link in [*moving, *fixed] if {start, "Image"} & set(link) for end in link}
+    if linked <= {start, "Image"}:
         raise InputError(
-            f"the calibration ({start}ToProbe) is missing, and only {seen} can be found. "
+            f"the calibration (ImageToProbe) is missing; there is only {seen}. "
             "Give the PLUS configuration with --calibration"
         )
     raise InputError(f"no chain of {seen} leads from {start} to Reference or Tracker")

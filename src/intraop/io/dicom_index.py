@@ -9,12 +9,14 @@ import numpy as np
 
 from intraop.errors import InputError
 from intraop.geometry import Array
+from intraop.io import limits
 from intraop.io.dicom_file import DicomFile
 from intraop.io.sources import Format, choose, files_in, format_of, reading
 
 Content = Literal["run", "volume", "segmentation"]
 Slice = tuple[DicomFile, int]
 
+_NO_IMAGES = ("SR", "PR", "KO", "REG", "RTSTRUCT", "RTPLAN", "DOC", "ECG", "HD")
 _PHASE_ATTRIBUTES = (
     ("TemporalPositionIndex", "FrameContentSequence"),
     ("TemporalPositionIdentifier", ""),
@@ -36,6 +38,14 @@ class Series:
     def first(self) -> DicomFile:
         return self.slices[0][0]
 
+    @property
+    def uid(self) -> str:
+        return str(self.first.header.get("SeriesInstanceUID", ""))
+
+    def check(self) -> None:
+        for file, _ in self.slices:
+            file.check()
+
     def __str__(self) -> str:
         first, unit = self.first, "slices" if self.content == "volume" else "frames"
         text = f"{first.modality}, {len(self.slices)} {unit} of {first.size[0]}×{first.size[1]}"
@@ -43,60 +53,56 @@ class Series:
         return f"{text}, {description}" if description else text
 
 
-def index_dicom(path: Path) -> tuple[list[Series], list[InputError]]:
-    """The series in a file or anywhere under a folder, and the errors of unreadable files."""
+def index_dicom(path: Path) -> tuple[list[Series], dict[Path, InputError]]:
+    """The series in a file or anywhere under a folder, and why any file is unreadable."""
     groups: dict[object, list[Slice]] = defaultdict(list)
-    errors, instances = [], set()
+    errors, instances = {}, set()
     for each in files_in(path, deep=True) if path.is_dir() else [path]:
         try:
             if format_of(each) is not Format.DICOM:
                 continue
             file = DicomFile(each)
-            if 0 in file.size and path.is_dir() and each.name.upper() == "DICOMDIR":
+            if not file.has_pixels and (file.modality in _NO_IMAGES or _is_directory(file)):
+                if each == path:
+                    what = file.modality or "DICOMDIR: give its folder"
+                    raise InputError(f"{path} holds no images (it is a {what}).")
                 continue
-            if not file.has_pixels and file.modality in ("SR", "PR", "KO", "REG", "RTSTRUCT"):
-                raise InputError(f"{each} holds no images: its modality is {file.modality}.")
-            file.check()
+            limits.check_frames(each, 1, 1, file.frames)
             with reading(each, "DICOM"):
-                # An export may hold a file twice; a careless anonymiser gives all files one UID.
-                identity = [file.header.get(k) for k in ("SOPInstanceUID", "InstanceNumber")]
+                # An export may hold a slice twice; a careless anonymiser gives all files one UID.
+                identity = [file.header.get(key) for key in ("SOPInstanceUID", "InstanceNumber")]
                 instance = str((identity, each.stat().st_size, position(file, 0)))
-                if None in identity or instance not in instances:
+                if None in identity or instance not in instances or _content(file) != "volume":
                     instances.add(instance)
                     for frame in range(file.frames):
                         groups[_group(file, frame)].append((file, frame))
         except InputError as error:
-            errors.append(error)
+            errors[each] = error
     parts = []
     for slices in groups.values():
         with reading(slices[0][0].path, "DICOM"):
-            slices.sort(key=lambda s: int(s[0].header.get("InstanceNumber") or 0))
+            slices.sort(key=lambda each: int(each[0].header.get("InstanceNumber") or 0))
             parts += _phases(slices) if _content(slices[0][0]) == "volume" else [slices]
     return _named(parts), errors
 
 
 def find_series(path: Path, content: Content, wanted: str | None) -> tuple[Series, list[str]]:
-    """The one series that is meant, and a note on any files that could not be read."""
+    """The one series that is meant, by key or UID, and a note on any unreadable files."""
     found, errors = index_dicom(path)
     fitting = {series.key: series for series in found if series.content == content}
-    if content == "volume":  # Not scouts or dose reports.
+    if content == "volume":  # Not scouts.
         fitting = {key: s for key, s in fitting.items() if len(s.slices) > 2} or fitting
     if not fitting:
         if errors:
-            raise errors[0]
+            raise next(iter(errors.values()))
         held = "; ".join(f"a {series.content} ({series})" for series in found[:5])
         raise InputError(f"{path} holds no {content}" + (f", but {held}." if held else "."))
-    by_uid = [s.key for s in fitting.values() if s.first.header.get("SeriesInstanceUID") == wanted]
+    by_uid = [key for key, series in fitting.items() if series.uid == wanted]
     options = {key: str(series) for key, series in fitting.items()}
     plural = "series or phases" if content == "volume" else f"{content}s"
-    key = choose(path, options, by_uid[0] if wanted and len(by_uid) == 1 else wanted, plural)
-    series = fitting[key]
-    # A damaged file may be this series' first or last, whose absence would leave no gap.
-    folders = {file.path.parent for file, _ in series.slices if file.frames == 1}
-    for error in errors:
-        if "its modality is" not in str(error) and len(found) == 1 and folders:
-            raise error
-    return series, [f"{len(errors)} DICOM files beside it hold no readable images."] * bool(errors)
+    series = fitting[choose(path, options, by_uid[0] if len(by_uid) == 1 else wanted, plural)]
+    series.check()
+    return series, [f"{len(errors)} DICOM files in the folder cannot be read."] if errors else []
 
 
 def position(file: DicomFile, frame: int) -> Array | None:
@@ -111,6 +117,10 @@ def orientation(file: DicomFile, frame: int) -> Array:
     return np.array([0] * 6 if value is None else value, dtype=float).reshape(2, 3)
 
 
+def _is_directory(file: DicomFile) -> bool:
+    return "DirectoryRecordSequence" in file.header or file.path.name.upper() == "DICOMDIR"
+
+
 def _content(file: DicomFile) -> Content:
     if file.modality == "SEG":
         return "segmentation"
@@ -122,7 +132,9 @@ def _group(file: DicomFile, frame: int) -> object:
     content, series = _content(file), str(file.header.get("SeriesInstanceUID"))
     if content == "volume":
         return series, file.size, tuple(orientation(file, frame).round(2).ravel() + 0.0)
-    return (series, file.size) if content == "run" and file.frames == 1 else file.path
+    if content == "run" and file.frames == 1:
+        return series, file.size, file.syntax, file.path.parent
+    return file.path
 
 
 def _phases(slices: list[Slice]) -> list[list[Slice]]:

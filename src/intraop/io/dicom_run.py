@@ -6,6 +6,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+from pydicom import uid
 from pydicom.multival import MultiValue
 from pydicom.valuerep import DT, TM
 
@@ -18,6 +19,11 @@ from intraop.io.sources import reading
 Spacing = tuple[float, float]
 
 _PIXELS = "FramePixelDataPropertiesSequence"
+_DETECTOR_SPACED = (
+    uid.XRayAngiographicImageStorage,
+    uid.XRayRadiofluoroscopicImageStorage,
+    uid.DigitalXRayImageStorageForPresentation,
+)
 _BORDERS = {
     "FrameDisplayShutterSequence": (
         "ShutterShape",
@@ -159,15 +165,15 @@ def _region_spacing(
 
 
 def _slicer_spacing(file: DicomFile) -> tuple[float, ...]:
-    """ITK's spacing, which for X-ray is the detector's."""
+    """ITK's spacing, which for a classic X-ray image is the detector's or none."""
     header = file.header
-    keyword = "ImagerPixelSpacing" if file.modality in ("XA", "RF", "DX") else "PixelSpacing"
-    stated = _pair(header.get(keyword)) or _pair(
-        file.value("PixelSpacing", "PixelMeasuresSequence")
-    )
-    stated = (
-        stated or _region_spacing(header.get("SequenceOfUltrasoundRegions", []), file.size, [])[0]
-    )
+    if header.get("SOPClassUID") in _DETECTOR_SPACED:
+        stated = _pair(header.get("ImagerPixelSpacing"))
+    elif regions := header.get("SequenceOfUltrasoundRegions"):
+        stated = _pair([regions[0].get(f"PhysicalDelta{axis}") or 0 for axis in "YX"], 10)
+    else:
+        single = header.get("SOPClassUID") == uid.SecondaryCaptureImageStorage
+        stated = _pair(header.get("PixelSpacing")) if single else None
     return *(stated or (1.0, 1.0)), float(header.get("FrameTime") or 1)
 
 

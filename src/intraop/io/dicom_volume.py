@@ -72,7 +72,8 @@ def dicom_segments(series: Series) -> list[Segment]:
                 str(item.get("SegmentLabel", "")),
                 item.SegmentNumber,
                 partial(load, item.SegmentNumber),
-                frame_of_reference=header.get("FrameOfReferenceUID"),
+                file if label_map else None,
+                header.get("FrameOfReferenceUID"),
             )
             for item in header.SegmentSequence
             if item.SegmentNumber

@@ -9,7 +9,7 @@ from intraop.errors import InputError
 FRAME_SIDE = 8192
 FRAMES = 200_000
 TRANSFORMS = 32
-VOXELS = 1024 * 1024 * 1024
+VOLUME_BYTES = 2 * 2**30
 HEADER_BYTES = 256 * 2**20
 DOCUMENT_BYTES = 256 * 2**20
 
@@ -25,10 +25,11 @@ def check_frames(path: Path, columns: int, rows: int, frames: int = 1) -> None:
         raise InputError(f"{path} claims {frames:,} frames; the limit is {FRAMES:,}.")
 
 
-def check_voxels(path: Path, sizes: Sequence[int]) -> None:
+def check_voxels(path: Path, sizes: Sequence[int], voxel_bytes: int = 2) -> None:
     if min(sizes) <= 0:
         raise InputError(f"{path} holds no voxels.")
-    if math.prod(sizes) > VOXELS:
+    if math.prod(sizes) * max(voxel_bytes, 2) > VOLUME_BYTES:
         raise InputError(
-            f"{path} claims {'×'.join(map(str, sizes))} voxels; the limit is {VOXELS:,} in all."
+            f"{path} claims {'×'.join(map(str, sizes))} voxels; the limit is "
+            f"{VOLUME_BYTES // max(voxel_bytes, 2):,} of their type."
         )

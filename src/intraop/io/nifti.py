@@ -7,35 +7,35 @@ from typing import Any
 import nibabel
 import numpy as np
 from defusedxml import ElementTree
+from zlib_ng import gzip_ng
 
 from intraop.errors import InputError
-from intraop.geometry import Array, Volume
+from intraop.geometry import Volume
 from intraop.geometry.transforms import LPS_FROM_RAS
 from intraop.io import limits
 from intraop.io.sources import reading
 
 
-def nifti_grid(path: Path) -> tuple[tuple[int, ...], Array]:
-    """The size along ``(i, j, k)`` and ``world_from_voxel``, from the header alone."""
+def read_nifti(path: Path) -> Volume:
     with reading(path, "NIfTI"):
-        header = _load(path).header
+        image = _load(path)
+        header, stored = image.header, image.dataobj
         sizes = header.get_data_shape()
-        limits.check_voxels(path, sizes)
+        limits.check_voxels(path, sizes, header.get_data_dtype().itemsize)
         if len(sizes) < 3 or math.prod(sizes[3:]) > 1:
             raise InputError(f"{path} has the size {sizes}; it must hold one 3D volume.")
         if not (header["sform_code"] or header["qform_code"]):
             raise InputError(f"{path} does not say how it lies in the patient (no sform or qform).")
         mm = {"meter": 1000, "micron": 0.001}.get(header.get_xyzt_units()[0], 1)
-        return sizes[:3], np.diag([mm, mm, mm, 1]) @ LPS_FROM_RAS @ header.get_best_affine()
-
-
-def read_nifti(path: Path) -> Volume:
-    sizes, grid = nifti_grid(path)
-    with reading(path, "NIfTI"):
-        stored = _load(path).dataobj
-        array = np.asarray(stored.get_unscaled()).reshape(sizes, order="F").T
-        if array.dtype.kind not in "iuf":
-            raise ValueError(f"its voxels are of type {array.dtype}")
+        grid = np.diag([mm, mm, mm, 1]) @ LPS_FROM_RAS @ header.get_best_affine()
+        if stored.dtype.kind not in "iuf":
+            raise ValueError(f"its voxels are of type {stored.dtype}")
+        # A slice at a time, since nibabel would fill memory for whatever the header claims.
+        array = np.empty(sizes[2::-1], stored.dtype)
+        with (gzip_ng.open if path.suffix.lower() == ".gz" else open)(path, "rb") as stream:
+            stream.seek(stored.offset)
+            if any(stream.readinto(plane.data) < plane.nbytes for plane in array.view("u1")):
+                raise InputError(f"{path} is cut short.")
         array = array.astype(array.dtype.newbyteorder("="), copy=False)
         if (stored.slope, stored.inter) != (1, 0):
             array = array.astype(np.float32)

@@ -42,6 +42,12 @@ def decode_picture(data: bytes, path: Path) -> Array:
     return image
 
 
+def measure_picture(path: Path) -> tuple[tuple[int, int], int]:
+    """The size and the number of pages, from the header."""
+    with reading(path, "a picture"), _open(path) as picture:
+        return picture.size, getattr(picture, "n_frames", 1) if picture.format == "TIFF" else 1
+
+
 def read_label_picture(path: Path) -> Array:
     """The numbers in a label picture: for one with a palette, its indexes, not their colours."""
     with reading(path, "a picture"), _open(path) as picture:
@@ -64,9 +70,8 @@ def open_pictures(
     """The run of ``files``, with poses if just one of ``tables`` holds them."""
     sizes = []
     for file in files:
-        with reading(file, "a picture"), _open(file) as picture:
-            sizes.append(picture.size)
-            pages = getattr(picture, "n_frames", 1) if picture.format == "TIFF" else 1
+        size, pages = measure_picture(file)
+        sizes.append(size)
         if pages > 1 and len(files) > 1:
             raise InputError(f"{file} is a stack of {pages} pictures among others. Give it alone.")
     limits.check_frames(path, *sizes[0], max(pages, len(files)))

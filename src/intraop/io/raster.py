@@ -46,8 +46,8 @@ _NRRD_SPACES = {
     "las": (1, -1, 1),
 }
 _FRAME_KEY = re.compile(r"Seq_Frame(\d+)_(.+)")
-_CHUNK = 1 << 17
-_BOOKMARKS = 200
+_CHUNK = 1 << 16
+_BOOKMARKS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -224,7 +224,7 @@ def _nrrd_layout(fields: dict[str, str]) -> tuple[list[int], list[str], np.dtype
     if fields["encoding"] not in ("raw", "gz", "gzip"):
         raise ValueError(f"its encoding is {fields['encoding']}; raw and gzip are read")
     # NRRD has up to seven C spellings of each type, such as "unsigned short int" and "uint16_t".
-    name = re.sub(r"^signed|_t$| |(?<=[tg]) int$", "", fields["type"].replace("unsigned ", "u"))
+    name = re.sub(r"^signed|_t$|(?<=[tg]) int$| ", "", fields["type"].replace("unsigned ", "u"))
     name = re.sub(r"(char|short|int|longlong)$", lambda c: f"int{_NRRD_WIDTHS[c[0]]}", name)
     dtype = np.dtype("float32" if name == "float" else name)
     if dtype.kind not in "iuf":

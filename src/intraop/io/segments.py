@@ -17,6 +17,10 @@ from intraop.io.volumes import read_layers, read_volume
 _MOST_LABELS = 200
 
 
+class NotAMaskError(InputError):
+    """A sound volume, but of grey values."""
+
+
 @dataclass(frozen=True, eq=False)
 class Segment:
     """Segments that share a ``label_map`` cannot overlap, so each cuts holes in the others."""
@@ -99,5 +103,5 @@ def _unnamed_segments(path: Path, volume: Volume) -> list[Segment]:
         half = max(found) / 2 if len(found) == 1 else 0.5
         return [Segment("", None, lambda: volume.with_array(volume.array > half))]
     if len(found) > _MOST_LABELS or any(value % 1 for value in found) or volume.array.min() < 0:
-        raise InputError(f"{path} holds grey values, as an image does; it is not a mask.")
+        raise NotAMaskError(f"{path} holds grey values, as an image does; it is not a mask.")
     return [_label(volume, "", int(value)) for value in sorted(found)]

@@ -52,6 +52,7 @@ _SUFFIXES = {
     Format.TABLE: (".csv", ".tsv", ".fcsv", ".txt"),
     Format.PICTURE: (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff"),
     Format.DICOM: (".dcm",),
+    Format.RASTER: (".mha", ".mhd", ".nrrd", ".nhdr"),
 }
 
 

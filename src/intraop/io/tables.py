@@ -94,7 +94,7 @@ def read_table(path: PathLike, is_header: Callable[[list[str]], bool], needs: st
     rows = [Row(path, line, dict(zip(columns, cells, strict=False)), comma) for line, cells in body]
     for row, (_, cells) in zip(rows, body, strict=True):
         if any(cells[len(columns) :]) and path.suffix.lower() != ".fcsv":
-            raise row.error("there are more values than columns; are commas used in numbers?")
+            raise row.error("there are more values than columns, as when numbers hold commas")
     if not rows:
         raise InputError(f"{path} has no rows below its header.")
     return Table(path, columns, rows)

@@ -52,7 +52,7 @@ def read_layers(raster: Raster) -> list[Volume]:
     path = raster.path
     if raster.is_recording:
         raise InputError(f"{path} is a run of 2D frames, not a volume.")
-    limits.check_voxels(path, raster.sizes)
+    limits.check_voxels(path, raster.sizes, raster.dtype.itemsize)
     extra = [axis for axis, kind in enumerate(raster.kinds[::-1]) if kind != "domain"]
     if len(raster.sizes) != 3 and (len(raster.sizes), len(extra)) != (4, 1):
         raise InputError(f"{path} has the size {raster.sizes}, which is not a 3D volume.")

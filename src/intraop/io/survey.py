@@ -1,0 +1,103 @@
+"""Finds what a folder holds, however deep: the unit that one command would be given."""
+
+import os
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from intraop.errors import InputError
+from intraop.io.pictures import measure_picture
+from intraop.io.raster import read_raster
+from intraop.io.sources import Format, files_in, format_of, natural_order, stem_of
+
+if TYPE_CHECKING:
+    from intraop.io.dicom_index import Series
+
+
+@dataclass(frozen=True)
+class Item:
+    """A file, a folder of pictures, or a DICOM series, which ``path`` and ``series`` select."""
+
+    path: Path
+    format: Format
+    series: str | None = None
+    dicom: "Series | None" = None
+
+    def name_in(self, root: Path) -> str:
+        """A name from its place under ``root``, with ``/`` between folders."""
+        folders = self.path.parent.relative_to(root).parts if self.path != root else ()
+        last = self.path.resolve().name if self.path.is_dir() else stem_of(self.path)
+        series = f"-series{self.dicom.key}" if self.dicom and self.series else ""
+        return "/".join([*folders, last + series])
+
+    @property
+    def is_run(self) -> bool:
+        """A damaged file that may have been one counts, so that its error is seen."""
+        if self.format is Format.RASTER:
+            try:
+                return read_raster(self.path).is_recording
+            except InputError:
+                return True
+        if self.format is Format.DICOM:
+            return self.dicom is None or self.dicom.content == "run"
+        return self.format in (Format.PICTURE, Format.VIDEO)
+
+
+def survey(path: Path) -> list[Item]:
+    """Everything in a known format at ``path``, apart from the folders of intraop's results."""
+    if format_of(path) is not Format.FOLDER:
+        formats = {path: format_of(path)}
+    else:
+        files = files_in(path, deep=True)
+        results = {file.parent for file in files if file.name == "run.json"} - {path}
+        formats = {f: _format(f) for f in files if results.isdisjoint(f.parents)}
+    items = _dicom(path) if Format.DICOM in formats.values() else []
+    pictures = defaultdict(list)
+    for file, found in formats.items():
+        if found is Format.PICTURE:
+            pictures[file.parent].append(file)
+        elif found is not Format.DICOM and (file == path or not _is_stray(file, found)):
+            items.append(Item(file, found))
+    for folder, files in pictures.items():
+        stacks = [file for file in files if _is_stack(file)]
+        alone = files if len(files) == 1 or stacks else [folder]
+        items += [Item(each, Format.PICTURE) for each in alone]
+    return sorted(items, key=lambda item: [natural_order(part) for part in item.path.parts])
+
+
+def _format(path: Path) -> Format:
+    try:
+        return format_of(path)
+    except InputError:  # It cannot be opened; as a run it will say so.
+        return Format.VIDEO
+
+
+def _is_stray(path: Path, found: Format) -> bool:
+    texts = (".txt", ".md", ".htm", ".html", ".ini", ".inf")
+    return found is Format.UNKNOWN or (
+        found is not Format.ITK_TRANSFORM and path.suffix.lower() in texts
+    )
+
+
+def _is_stack(path: Path) -> bool:
+    try:
+        return path.suffix.lower() in (".tif", ".tiff") and measure_picture(path)[1] > 1
+    except InputError:
+        return False
+
+
+def _dicom(path: Path) -> list[Item]:
+    from intraop.io.dicom_index import index_dicom
+
+    found, errors = index_dicom(path)
+    items = [Item(file, Format.DICOM) for file in errors]
+    for series in found:
+        home = Path(os.path.commonpath([file.path for file, _ in series.slices]))
+        if sum(home in (s.first.path, *s.first.path.parents) for s in found) == 1:
+            items.append(Item(home, Format.DICOM, None, series))
+        elif series.content == "run" and sum(s.uid == series.uid for s in found) == 1:
+            items.append(Item(home, Format.DICOM, series.uid, series))
+        else:  # A key holds only for the folder that was indexed.
+            items.append(Item(path, Format.DICOM, series.key, series))
+    return items
