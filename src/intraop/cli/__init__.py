@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from intraop import __version__
-from intraop.cli import demo, inspect, live, liver, wire
+from intraop.cli import batch, demo, inspect, live, liver, train, wire
 from intraop.cli.options import command
 from intraop.errors import InputError, JobError
 
@@ -28,6 +28,8 @@ command(app, "replay")(live.replay)
 app.add_typer(wire.app, name="wire")
 app.add_typer(liver.app, name="liver")
 app.add_typer(live.app, name="live")
+app.add_typer(batch.app, name="batch")
+app.add_typer(train.app, name="train")
 
 
 @app.callback(invoke_without_command=True)

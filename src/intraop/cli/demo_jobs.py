@@ -27,8 +27,11 @@ def demo(
 ) -> list[Section]:
     chosen = [job.only] if job.only else ["liver"] if job.live else ["wire", "liver"]
     names = [] if job.no_report else ["report.html"]
-    with io.ResultFolder(job.out, overwrite=job.overwrite, names=names) as out:
-        cases = _Cases(job, out, progress, attend)
+    with (
+        io.ResultFolder(job.out, overwrite=job.overwrite, names=names) as out,
+        io.ResultFolder(job.out / "inputs", overwrite=job.overwrite) as inputs,
+    ):
+        cases = _Cases(job, inputs, progress, attend)
         sections = [section for name in chosen for section in getattr(cases, name)()]
         for section in sections:
             section.title += " (simulated)"
@@ -40,14 +43,14 @@ def demo(
 
 class _Cases:
     def __init__(
-        self, job: DemoJob, out: io.ResultFolder, progress: Progress, attend: live_jobs.Attendant
+        self, job: DemoJob, inputs: io.ResultFolder, progress: Progress, attend: live_jobs.Attendant
     ) -> None:
-        self._job, self._out, self._progress, self._attend = job, out, progress, attend
+        self._job, self._inputs, self._progress, self._attend = job, inputs, progress, attend
 
     def wire(self) -> list[Section]:
         case = wire_case(self._job.seed, self._job.frames)
         run = self._save_frames("xray", case.frames, "Simulating fluoroscopy")
-        with self._out.file("inputs/wire-truth.jsonl") as path, path.open("w") as lines:
+        with self._inputs.file("wire-truth.jsonl") as path, path.open("w") as lines:
             for frame, curve in enumerate(case.truth):
                 line = WireEstimate(frame, None, Status.OK, 1.0, 0.0, curve=curve)
                 print(json.dumps(io.estimate_to_json(line)), file=lines)
@@ -63,10 +66,10 @@ class _Cases:
             exam = liver_case(self._job.seed, self._job.frames)
             volumes = {"ct": exam.ct, "liver": exam.liver, "vessels": exam.vessels}
             for option, volume in (volumes | {"target": exam.tumour}).items():
-                name = f"inputs/{'tumour' if option == 'target' else option}.nii.gz"
-                with self._out.file(name) as path:
+                name = f"{'tumour' if option == 'target' else option}.nii.gz"
+                with self._inputs.file(name) as path:
                     io.write_volume(path, volume)
-                options[option] = self._out.path / name
+                options[option] = self._inputs.path / name
         options["sweep"] = self._save_frames("sweep", exam.sweep, "Simulating a sweep")
         recording = self._save_frames("breathing", exam.frames, "Simulating breathing")
         if not self._job.live:
@@ -80,8 +83,7 @@ class _Cases:
         return {"out": job.out / tracker, "overwrite": job.overwrite, "no_report": job.no_report}
 
     def _save_frames(self, stem: str, frames: Sequence[Frame], label: str) -> Path:
-        (self._out.path / "inputs").mkdir(parents=True, exist_ok=True)
-        with self._out.recorder(f"inputs/{stem}", tracked=stem != "xray") as recorder:
+        with self._inputs.recorder(stem, tracked=stem != "xray") as recorder:
             for frame in self._progress.steps(frames, label, len(frames)):
                 recorder.add(frame)
         return recorder.path

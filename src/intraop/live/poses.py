@@ -4,7 +4,6 @@ import re
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from operator import itemgetter
 
@@ -40,6 +39,8 @@ class _History:
         self.samples: deque[tuple[float, Array | None]] = deque(maxlen=2048)
 
     def add(self, time_s: float, matrix: Array | None) -> None:
+        if matrix is not None and not np.isfinite(matrix).all():
+            matrix = None
         if self.samples and time_s < self.samples[-1][0]:  # The source's clock began again.
             self.samples.clear()
         repeated = self.samples and time_s == self.samples[-1][0]
@@ -81,6 +82,8 @@ class Poses:
         self._calibration = dict(calibration or {})
         self._sent: dict[Link, _History] = {}
         self._embedded: dict[Link, _History] = {}
+        self._stated: dict[Link, _History] = {}
+        """Transforms of which only the status is sent."""
         self._chain: Chain | None = None
         self._needed: dict[Link, _History] = {}
         self._witnesses: list[_History] = []
@@ -95,7 +98,7 @@ class Poses:
 
     def forget(self) -> None:
         """Drop the values. The names stay, so a marker hidden from now on is still missed."""
-        for history in (*self._sent.values(), *self._embedded.values()):
+        for history in (*self._sent.values(), *self._embedded.values(), *self._stated.values()):
             history.samples.clear()
 
     def add_transform(
@@ -111,11 +114,7 @@ class Poses:
         """Take in an image's embedded pose, and the transforms among its metadata ``fields``."""
         for key, status in fields.items():
             if key.endswith("TransformStatus"):
-                transform = key.removesuffix("TransformStatus")
-                with suppress(ValueError):
-                    numbers = np.array(fields.get(f"{transform}Transform", "").split(), float)
-                    stated = numbers.reshape(4, 4) if status.strip() == "OK" else np.eye(4)
-                    self.add_transform(transform, time_s, stated, status)
+                self._add_field(key.removesuffix("TransformStatus"), time_s, status, fields)
         if frame := _embedded_frame(name, matrix):
             valid = not _is_identity(matrix)
             self._add(self._embedded, ("Image", frame), time_s, matrix if valid else None)
@@ -136,6 +135,15 @@ class Poses:
         if pose is None:
             return Pose(problem="The transforms of this image do not make a pose.")
         return Pose(pose, self._chain.frames[-1])
+
+    def _add_field(self, name: str, time_s: float, status: str, fields: Mapping[str, str]) -> None:
+        try:
+            matrix = np.array(fields[f"{name}Transform"].split(), float).reshape(4, 4)
+        except (KeyError, ValueError):
+            if link := split_transform_name(name):
+                self._add(self._stated, link, time_s, np.eye(4) if status.strip() == "OK" else None)
+        else:
+            self.add_transform(name, time_s, matrix, status)
 
     def _add(
         self, histories: dict[Link, _History], link: Link, time_s: float, matrix: Array | None
@@ -161,7 +169,7 @@ class Poses:
             places = {"Tracker", self._chain.frames[-1]}
             self._witnesses = [
                 history
-                for link, history in self._sent.items()
+                for link, history in (*self._sent.items(), *self._stated.items())
                 if not history.constant and all(f in places or _ON_PROBE.search(f) for f in link)
             ]
 

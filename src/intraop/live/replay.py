@@ -64,6 +64,8 @@ def frame_messages(run: Run, frame: Frame, stamp: int) -> list[Message]:
     for link, matrix in links.items():
         transform = "To".join(link)
         fields[f"{transform}TransformStatus"] = "INVALID" if matrix is None else "OK"
+        numbers = np.eye(4) if matrix is None else matrix
+        fields[f"{transform}Transform"] = " ".join(map(str, numbers.ravel().tolist()))
         if matrix is not None:
             status = {"TransformStatus": "OK", "TransformValid": "true"}
             transforms.append(Message(transform, Transform(matrix), stamp, status))

@@ -85,7 +85,7 @@ class Plot {
     const names = Object.keys(series);
     const keys = names.map((name, n) =>
       el("span", {}, names.length > 1 ? [swatch(SERIES[n]), `${name} `] : [], this.values[n]));
-    this.node = figure([el("b", {}, unit ? `${title} (${unit})` : title), ...keys], this.canvas);
+    this.node = figure([el("b", {}, unit ? `${title} (${unit})` : title), el("div", {}, keys)], this.canvas);
     const known = this.series.flat().filter((value) => value !== null);
     const [low, high] = [Math.min, Math.max].map((pick) => known.reduce((a, b) => pick(a, b), 0));
     const pad = 0.06 * (high - low || 1);
@@ -157,7 +157,7 @@ class Player {
       el("div", { className: "timeline" }, this.strip, this.slider), this.readout,
       el("p", { className: "hint" }, "← → step (with Shift, by ten), Space plays, D finds the next " +
         `doubtful frame, O hides the overlay.${sparse}`),
-      el("div", { className: "plots" }, this.plots.map((plot) => plot.node)));
+      el("div", { className: "plots" }, this.plots.map(({ node }) => !node.parentNode && node)));
   }
 
   makePanes() {
@@ -175,7 +175,8 @@ class Player {
     const help = el("div", { className: "ends" }, el("p", {}, el("b", {}, "Not the wire that you meant?")),
       el("p", {}, "On the first frame, click the catheter tip and then the wire tip, and run again with " +
         "the option that appears here."), this.option);
-    const aside = el("div", { className: "aside" }, figure("Wire tip, or the pointer, enlarged", this.closeUp), help);
+    const aside = el("div", { className: "aside" }, figure("Wire tip, or the pointer, enlarged", this.closeUp), help,
+      el("div", { className: "plots" }, this.plots[0].node));
     return el("div", { className: "panes single" }, figures, aside);
   }
 

@@ -90,7 +90,8 @@ def _writing(stack: Array) -> list[Array]:
     usual = float(np.median(texture)) if texture.size else 0.0
     some = stack[spread(len(stack), 4)]
     changes = [_strokes(image - still, letter) for image in some]
-    boxes = _lines(strokes > np.maximum(max(3 * usual, 6), np.mean(changes, axis=0)), letter, 2.5)
+    steady = strokes > np.maximum(max(3 * usual, 6), np.mean(changes, axis=0))
+    boxes = _lines(steady & _near_ink(some, still, letter), letter, 2.5)
     # Writing that comes and goes counts where it is bold, on a calm ground, and longer.
     bold = np.zeros(still.shape, bool)
     for image, change in zip(some, changes, strict=True):
@@ -98,6 +99,16 @@ def _writing(stack: Array) -> list[Array]:
         calm = cv2.blur(calm.view(np.uint8) * 255, (3 * letter, 3 * letter)) > 160
         bold |= calm & (change > max(5 * usual, 24))
     return boxes + _lines(bold, letter, 5, upright=False)
+
+
+def _near_ink(images: Array, still: Array, letter: int) -> Array:
+    """Ink stands out from its ground by far more than it flickers. A black surround is not ink."""
+    window = np.ones((letter, letter), np.uint8)
+    flicker = np.abs(images - still).mean(axis=0)
+    ink = np.abs(still - cv2.blur(still, window.shape)) > 8 + 5 * flicker
+    surround = cv2.morphologyEx((still < 8).view(np.uint8), cv2.MORPH_OPEN, window)
+    ink &= cv2.dilate(surround, window[:3, :3]) * (still < 24) == 0
+    return cv2.blur(ink.view(np.uint8) * 255, window.shape) > 12
 
 
 def _lines(found: Array, letter: int, letters: float, upright: bool = True) -> list[Array]:
