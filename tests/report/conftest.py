@@ -15,7 +15,8 @@ addEventListener("error", (event) => problems.push(event.message));
 addEventListener("securitypolicyviolation", (event) => problems.push(event.blockedURI));
 const $ = (selector) => document.querySelector(selector);
 const settle = () => new Promise((done) => setTimeout(done, 200));
-const press = (key, more) => (dispatchEvent(new KeyboardEvent("keydown", { key, ...more })), settle());
+const press = (key, more) =>
+  (dispatchEvent(new KeyboardEvent("keydown", { key, ...more })), settle());
 addEventListener("load", async () => {
   await settle();
   const result = await (async () => { %s })().catch((error) => problems.push(`${error}`));

@@ -85,7 +85,8 @@ def test_the_page_draws_the_target_and_frames_without_a_pose(browse, sections):
         """
         const pane = $(".panes canvas");
         const { data } = pane.getContext("2d").getImageData(0, 0, pane.width, pane.height);
-        const near = 4 * (Math.floor(70.5 / 150 * pane.height) * pane.width + Math.floor(50.5 / 240 * pane.width) - 8);
+        const [x, y] = [50.5 / 240 * pane.width, 70.5 / 150 * pane.height].map(Math.floor);
+        const near = 4 * (y * pane.width + x - 8);
         await press("ArrowRight");
         return { target: [...data.slice(near, near + 3)], readout: $(".readout").textContent,
           views: [...document.images].map((image) => image.naturalWidth > 0) };

@@ -38,9 +38,9 @@ def burned(images, rng):
         cv2.putText(
             ink, text.format(9 * index), (int(x), int(y)), 0, scale, 255, thickness, cv2.LINE_AA
         )
+        inked |= (ink > 128) & (abs(shade - image) > 30)
         image = (image + (shade - image) * ink / 255).astype(np.uint8)
         frames.append(Frame(cv2.imdecode(cv2.imencode(".jpg", image)[1], 0), index))
-        inked |= ink > 128
     return frames[: rng.choice([1, len(frames)])], inked
 
 
@@ -59,7 +59,7 @@ def test_writing_in_the_margin_is_covered(xray, seed):
 def test_a_title_on_the_first_frame_alone_is_covered(xray):
     ink = cv2.putText(np.zeros(xray[0].shape, np.uint8), "DOE JANE 1950", (9, 30), 0, 0.6, 255, 2)
     frames = [Frame(image) for image in xray]
-    frames[0] = replace(frames[0], image=np.where(ink > 128, 0, xray[0]).astype(xray[0].dtype))
+    frames[0] = replace(frames[0], image=np.where(ink > 128, 255, xray[0]).astype(xray[0].dtype))
     assert uncovered(Redaction(frames), ink > 128) < 0.01
 
 

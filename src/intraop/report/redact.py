@@ -90,15 +90,20 @@ def _writing(stack: Array) -> list[Array]:
     usual = float(np.median(texture)) if texture.size else 0.0
     some = stack[spread(len(stack), 4)]
     changes = [_strokes(image - still, letter) for image in some]
-    steady = strokes > np.maximum(max(3 * usual, 6), np.mean(changes, axis=0))
-    boxes = _lines(steady & _near_ink(some, still, letter), letter, 2.5)
-    # Writing that comes and goes counts where it is bold, on a calm ground, and longer.
+    least = np.where(_calm(still, letter, 6, 0.7), 6, max(3 * usual, 6))
+    steady = strokes > np.maximum(least, np.mean(changes, axis=0))
+    # Writing that comes and goes counts where it is bolder and longer.
     bold = np.zeros(still.shape, bool)
     for image, change in zip(some, changes, strict=True):
-        calm = cv2.morphologyEx(image, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) < 24
-        calm = cv2.blur(calm.view(np.uint8) * 255, (3 * letter, 3 * letter)) > 160
-        bold |= calm & (change > max(5 * usual, 24))
+        bold |= _calm(image, letter, 24 + 6 * usual, 0.5) & (change > max(5 * usual, 24))
+    boxes = _lines(steady & _near_ink(some, still, letter), letter, 2.5)
     return boxes + _lines(bold, letter, 5, upright=False)
+
+
+def _calm(image: Array, letter: int, step: float, share: float) -> Array:
+    """Where that ``share`` of the pixels around differ from their neighbours by under ``step``."""
+    even = cv2.morphologyEx(image, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) < step
+    return cv2.blur(even.view(np.uint8) * 255, (3 * letter, 3 * letter)) > 255 * share
 
 
 def _near_ink(images: Array, still: Array, letter: int) -> Array:
