@@ -134,7 +134,7 @@ def _rows_by_frame(table: Table, run: Run) -> dict[int, Row]:
         }
         rows: dict[int, Row] = {}
         for row in table.rows:
-            name = row.text(column).replace("\\", "/").rpartition("/")[2]
+            name = row.file(column).name
             if name.casefold() not in frames:
                 raise row.error(f"there is no picture {name!r}")
             if rows.setdefault(frames[name.casefold()], row) is not row:

@@ -122,7 +122,7 @@ class ResultFolder:
                 "frames_without_pose": None if run.valid is None else int((~run.valid).sum()),
                 "notes": run.notes,
             }
-        self._record |= json.loads(json.dumps(entries, default=_plain))
+        self._record |= as_recorded(entries)
         self._begin()
         self._save_record(False)
 
@@ -176,6 +176,7 @@ class ResultFolder:
             for partial in self.path.glob(f"{PARTIAL}*"):
                 partial.unlink()
             if self._overwrite:
+                shutil.rmtree(self.path / _EARLIER, ignore_errors=True)
                 for path in [*self._earlier(), *(self.path / name for name in self._names)]:
                     self._set_aside(path)
         self._begun = True
@@ -255,6 +256,11 @@ def read_layout(path: PathLike) -> Layout | None:
         return stored and Layout(
             stored["frames"], tuple(stored["size"]), tuple(stored["slicer_spacing"])
         )
+
+
+def as_recorded(entries: dict[str, Any]) -> dict[str, Any]:
+    """Values as ``run.json`` holds them."""
+    return json.loads(json.dumps(entries, default=_plain))
 
 
 def fingerprint(path: Path) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from intraop.errors import InputError
 from intraop.io.pictures import measure_picture
 from intraop.io.raster import read_raster
-from intraop.io.sources import Format, files_in, format_of, natural_order, stem_of
+from intraop.io.sources import Format, files_in, format_of, natural_order, read_json, stem_of
 
 if TYPE_CHECKING:
     from intraop.io.dicom_index import Series
@@ -44,14 +44,19 @@ class Item:
         return self.format in (Format.PICTURE, Format.VIDEO)
 
 
+def find_runs(path: Path) -> list[Item]:
+    """The runs at ``path``, without the videos and pictures of any results that are kept there."""
+    items = survey(path)
+    results = {item.path.parent for item in items if _is_run_record(item.path)} - {path}
+    return [i for i in items if results.isdisjoint([i.path, *i.path.parents]) and i.is_run]
+
+
 def survey(path: Path) -> list[Item]:
-    """Everything in a known format at ``path``, apart from the folders of intraop's results."""
-    if format_of(path) is not Format.FOLDER:
-        formats = {path: format_of(path)}
-    else:
-        files = files_in(path, deep=True)
-        results = {file.parent for file in files if file.name == "run.json"} - {path}
-        formats = {f: _format(f) for f in files if results.isdisjoint(f.parents)}
+    """Everything in a known format at ``path``."""
+    folder = format_of(path) is Format.FOLDER
+    formats = (
+        {f: _format(f) for f in files_in(path, deep=True)} if folder else {path: _format(path)}
+    )
     items = _dicom(path) if Format.DICOM in formats.values() else []
     pictures = defaultdict(list)
     for file, found in formats.items():
@@ -59,9 +64,9 @@ def survey(path: Path) -> list[Item]:
             pictures[file.parent].append(file)
         elif found is not Format.DICOM and (file == path or not _is_stray(file, found)):
             items.append(Item(file, found))
-    for folder, files in pictures.items():
+    for parent, files in pictures.items():
         stacks = [file for file in files if _is_stack(file)]
-        alone = files if len(files) == 1 or stacks else [folder]
+        alone = files if len(files) == 1 or stacks else [parent]
         items += [Item(each, Format.PICTURE) for each in alone]
     return sorted(items, key=lambda item: [natural_order(part) for part in item.path.parts])
 
@@ -71,6 +76,13 @@ def _format(path: Path) -> Format:
         return format_of(path)
     except InputError:  # It cannot be opened; as a run it will say so.
         return Format.VIDEO
+
+
+def _is_run_record(path: Path) -> bool:
+    try:
+        return path.name == "run.json" and "finished" in read_json(path)
+    except (InputError, TypeError):
+        return False
 
 
 def _is_stray(path: Path, found: Format) -> bool:

@@ -32,6 +32,10 @@ class Row:
     def text(self, column: str) -> str:
         return self.cells.get(column, "")
 
+    def file(self, column: str) -> Path:
+        """A path relative to the table, with either kind of slash."""
+        return self.path.parent / Path(self.text(column).replace("\\", "/")).expanduser()
+
     def number(self, column: str, *, gaps: bool = False) -> float:
         """With ``gaps``, an empty or NaN cell gives NaN."""
         text = self.text(column).replace("−", "-")
@@ -102,7 +106,7 @@ def read_table(path: PathLike, is_header: Callable[[list[str]], bool], needs: st
 
 def write_table(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """``None`` is an empty cell. Text that a spreadsheet would run gets a leading apostrophe."""
-    with Path(path).open("w", encoding="utf-8", newline="") as stream:
+    with Path(path).open("w", encoding="utf-8", errors="replace", newline="") as stream:
         writer = csv.writer(stream)
         writer.writerow(header)
         writer.writerows([_as_text(cell) for cell in row] for row in rows)

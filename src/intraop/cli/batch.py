@@ -1,0 +1,79 @@
+"""``intraop batch``."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from intraop.cli.options import Calibration, Fps, LiverName, Method, NetworkJob, command
+
+app = typer.Typer(no_args_is_help=True, help="Track a whole study, on many cores or machines.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BatchJob(NetworkJob):
+    """A field with the name of one of the track command's is its default for every case."""
+
+    cases: Annotated[
+        Path, Argument(metavar="FOLDER_OR_CSV", help="A folder to search, or a CSV of cases.")
+    ]
+    method: Method = "default"
+    fps: Fps = None
+    workers: Annotated[
+        int | None, Option(min=1, help="Local processes; by default one a core, as memory allows.")
+    ] = None
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Use this Dask cluster, not local workers.")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class WireBatchJob(BatchJob):
+    spacing_mm: Annotated[
+        str | None, Option(metavar="MM", help="The pixel size of every run: one number, or X,Y.")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LiverBatchJob(BatchJob):
+    calibration: Calibration = None
+    liver_name: LiverName = None
+    vessels_name: Annotated[str | None, Option(help="The vessels' segment.")] = None
+    target_name: Annotated[str | None, Option(help="The target's segment.")] = None
+    independent: Annotated[
+        bool, Option("--independent", help="Register each frame from the start pose alone.")
+    ] = False
+
+
+@command(app, "wire")
+def wire(job: WireBatchJob) -> None:
+    """Follow the wire in every run. A rerun does only what is missing.
+
+    A CSV has a column 'run', and may have 'name' and any option of 'wire track'.
+    """
+    _run(job)
+
+
+@command(app, "liver")
+def liver(job: LiverBatchJob) -> None:
+    """Track the liver in every recording. A rerun does only what is missing.
+
+    A CSV has the columns 'recording' and 'liver', and may have 'name' and any option of 'liver
+    track'. In a folder, each recording has files named ct, liver, vessels, and sweep or start
+    beside it.
+    """
+    _run(job)
+
+
+def _run(job: BatchJob) -> None:
+    from intraop.cli import batch_jobs, terminal
+
+    rows, screen = batch_jobs.run(job, terminal.Terminal()), terminal.console()
+    for row in rows:
+        if row.status != "ok":
+            screen.print(f"{row.name}: {row.status}. {row.reason}")
+    screen.print(f"{batch_jobs.headline(rows)} Open {job.out / 'index.html'}")
+    if all(row.status == "failed" for row in rows):
+        raise typer.Exit(1)

@@ -1,0 +1,92 @@
+"""``intraop train``."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from intraop.cli.extras import require
+from intraop.cli.options import Overwrite, command
+
+app = typer.Typer(no_args_is_help=True, help="Fine-tune or train a model on your own images.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainJob:
+    data: Annotated[
+        Path, Argument(metavar="DATA", help="A folder with a sub-folder a patient, or a CSV.")
+    ]
+    out: Annotated[Path, Option("-o", "--out", metavar="FILE", help="The model, for --model.")]
+    start: Annotated[
+        Path | None, Option("--from", metavar="FILE", help="Fine-tune this, not the shipped model.")
+    ] = None
+    from_scratch: Annotated[bool, Option("--from-scratch", help="Begin with no model.")] = False
+    steps: Annotated[
+        int | None, Option(min=1, help="By default 1,000, or from scratch the shipped model's.")
+    ] = None
+    held_out: Annotated[
+        str | None,
+        Option(metavar="A,B", help="The patients to score on, or 'none'; by default one in five."),
+    ] = None
+    seed: Annotated[int, Option(min=0, help="Another number gives another split and batches.")] = 0
+    json: Annotated[bool, Option("--json", help="Print the scores as JSON.")] = False
+    overwrite: Overwrite = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class WireTrainJob(TrainJob):
+    no_wire: Annotated[
+        bool,
+        Option("--no-wire", help="Runs without labels show no wire: draw simulated ones on them."),
+    ] = False
+    method: Annotated[
+        Literal["default", "paper"],
+        Option(help="The default method's network, or the paper's boosting trees."),
+    ] = "default"
+
+
+@dataclass(frozen=True, kw_only=True)
+class LiverTrainJob(TrainJob):
+    recipe: Annotated[
+        Literal["default", "paper"],
+        Option(help="Half simulated images; or real ones only, with weighted Dice and SGD."),
+    ] = "default"
+    anatomy: Annotated[
+        list[Path] | None,
+        Option(metavar="MASKS", help="A liver and its vessels to simulate images of. Repeatable."),
+    ] = None
+    leave_one_out: Annotated[
+        bool,
+        Option("--leave-one-out", help="Score each patient with a model trained on the others."),
+    ] = False
+
+
+@command(app, "wire")
+def wire(job: WireTrainJob) -> None:
+    """Learn from X-ray runs with the wire marked in some frames.
+
+    If it is stopped, the same command goes on from its last checkpoint.
+    """
+    _run(job)
+
+
+@command(app, "liver")
+def liver(job: LiverTrainJob) -> None:
+    """Learn from ultrasound images with liver, vessels or boundary marked.
+
+    If it is stopped, the same command goes on from its last checkpoint.
+    """
+    _run(job)
+
+
+def _run(job: TrainJob) -> None:
+    require("train", "torch", "onnx")
+    from intraop.cli import terminal, train_jobs
+
+    scores = train_jobs.run(job, terminal.Terminal())
+    if scores["metrics"] or job.json:
+        terminal.print_scores(scores, job.json)
+    else:
+        terminal.console().print(scores["summary"])
