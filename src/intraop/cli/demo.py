@@ -8,6 +8,6 @@ def demo(job: DemoJob) -> None:
 
     The cases are saved in DIR/inputs, for trying the other commands.
     """
-    from intraop.cli import demo_jobs, panel, terminal
+    from intraop.cli import demo_jobs, panel, printing, terminal
 
-    terminal.print_result(demo_jobs.demo(job, terminal.Terminal(), panel.attend), job.out)
+    printing.print_result(demo_jobs.demo(job, terminal.Terminal(), panel.attend), job.out)

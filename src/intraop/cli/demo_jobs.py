@@ -64,6 +64,7 @@ class _Cases:
         options = self._options("liver")
         with self._progress.stage("Generating a liver"):
             exam = liver_case(self._job.seed, self._job.frames)
+            assert exam.ct is not None
             volumes = {"ct": exam.ct, "liver": exam.liver, "vessels": exam.vessels}
             for option, volume in (volumes | {"target": exam.tumour}).items():
                 name = f"{'tumour' if option == 'target' else option}.nii.gz"

@@ -13,9 +13,9 @@ def wire(job: LiveWireJob) -> None:
 
     Enter, or the STRING 'find wire', has it found again. Ctrl+C ends the session.
     """
-    from intraop.cli import live_jobs, panel, terminal
+    from intraop.cli import live_jobs, panel, printing, terminal
 
-    terminal.print_result(live_jobs.wire(job, terminal.Terminal(), panel.attend), job.out)
+    printing.print_result(live_jobs.wire(job, terminal.Terminal(), panel.attend), job.out)
 
 
 @command(app, "liver")
@@ -24,9 +24,9 @@ def liver(job: LiveLiverJob) -> None:
 
     Enter, or the STRINGs 'start sweep' and 'stop sweep', make a sweep. Ctrl+C ends the session.
     """
-    from intraop.cli import live_jobs, panel, terminal
+    from intraop.cli import live_jobs, panel, printing, terminal
 
-    terminal.print_result(live_jobs.liver(job, terminal.Terminal(), panel.attend), job.out)
+    printing.print_result(live_jobs.liver(job, terminal.Terminal(), panel.attend), job.out)
 
 
 def replay(job: ReplayJob) -> None:

@@ -18,9 +18,9 @@ app = typer.Typer(no_args_is_help=True, help="Keep a liver CT aligned with track
 @command(app, "register")
 def register(job: LiverRegisterJob) -> None:
     """Find a breath-hold sweep's place in the CT, from any pose."""
-    from intraop.cli import liver_jobs, terminal
+    from intraop.cli import liver_jobs, printing, terminal
 
-    terminal.print_result(liver_jobs.register(job, terminal.Terminal()), job.out)
+    printing.print_result(liver_jobs.register(job, terminal.Terminal()), job.out)
 
 
 @command(app, "track")
@@ -29,17 +29,17 @@ def track(job: LiverTrackJob) -> None:
 
     It starts from a --sweep, or from the registration in --start.
     """
-    from intraop.cli import liver_jobs, terminal
+    from intraop.cli import liver_jobs, printing, terminal
 
-    terminal.print_result(liver_jobs.track(job, terminal.Terminal()), job.out)
+    printing.print_result(liver_jobs.track(job, terminal.Terminal()), job.out)
 
 
 @command(app, "score")
 def score(job: LiverScoreJob) -> None:
     """Measure a result's error at your own landmarks."""
-    from intraop.cli import score_jobs, terminal
+    from intraop.cli import printing, score_jobs
 
-    terminal.print_scores(score_jobs.score_liver(job), job.json)
+    printing.print_scores(score_jobs.score_liver(job), job.json)
 
 
 @command(app, "segment")
@@ -48,9 +48,9 @@ def segment(job: LiverSegmentJob) -> None:
 
     Each gives DIR/<name>.png, with 0 other, 1 liver, 2 vessel and 3 liver boundary.
     """
-    from intraop.cli import liver_jobs, terminal
+    from intraop.cli import liver_jobs, printing, terminal
 
-    terminal.print_result(liver_jobs.segment(job, terminal.Terminal()), job.out)
+    printing.print_result(liver_jobs.segment(job, terminal.Terminal()), job.out)
 
 
 @command(app, "vessels")

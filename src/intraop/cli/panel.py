@@ -14,7 +14,7 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from intraop.cli.terminal import STYLES, console
+from intraop.cli.printing import STYLES, console
 
 if TYPE_CHECKING:
     from intraop.live.session import Session
@@ -69,7 +69,7 @@ def panel(session: "Session") -> Panel:
         )
     status = Text(f" {session.status.upper()} ", f"bold black on {STYLES[session.status]}")
     unwitnessed = source.assembler.poses and source.assembler.poses.unwitnessed
-    rows = {
+    rows: dict[str, Text | str] = {
         "Status": Text.assemble(status, f" confidence {session.confidence:.2f}"),
         "": session.reason or " ",
         "Rate": f"{rate:.0f} frames a second",

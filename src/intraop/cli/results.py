@@ -39,7 +39,7 @@ def describe(section: Section, job: FolderJob, run: Run) -> Section:
     size = "{}×{}".format(*run.size)
     spacing = "unknown, so lengths are in pixels"
     if run.spacing_mm:
-        spacing = "{:.4g}×{:.4g} mm: {}".format(*run.spacing_mm, run.spacing_source)
+        spacing = f"{run.spacing_mm[0]:.4g}×{run.spacing_mm[1]:.4g} mm: {run.spacing_source}"
     section.notes += run.notes
     section.facts += [
         ("Input", f"{run.kind}, {len(run):,} frames of {size}"),

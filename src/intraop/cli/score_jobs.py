@@ -33,7 +33,7 @@ def score_wire(job: WireScoreJob) -> dict[str, Any]:
 
 def score_liver(job: LiverScoreJob) -> dict[str, Any]:
     """The target registration error of each landmark, in its own frame or against the sweep."""
-    recording = job.recording and io.read(job.recording, calibration=job.calibration)
+    recording = io.read(job.recording, calibration=job.calibration) if job.recording else None
     landmarks = io.read_landmarks(job.landmarks, recording)
     placings = _placings(job, landmarks)
     errors_mm = np.array(

@@ -127,10 +127,11 @@ class Poses:
             if not history.reaches(time_s):
                 problem = f"No {history.name} came for this image: is a marker hidden?"
                 return Pose(problem=problem, awaited=True)
-        values = {history: history.at(time_s) for history in histories}
-        for history, value in values.items():
-            if value is None:
+        values = {}
+        for history in histories:
+            if (value := history.at(time_s)) is None:
                 return Pose(problem=f"{history.name} is not valid: is a marker hidden?")
+            values[history] = value
         pose = self._chain.pose({link: values[history] for link, history in self._needed.items()})
         if pose is None:
             return Pose(problem="The transforms of this image do not make a pose.")

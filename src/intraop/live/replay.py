@@ -57,7 +57,7 @@ def frame_messages(run: Run, frame: Frame, stamp: int) -> list[Message]:
     """The image, with its pose inside where the run has poses, and its valid transforms."""
     links: Mapping[Link, Array | None] = run.links(frame.index)
     name, pose = "Image_Image", frame.reference_from_image
-    if run.poses is not None:
+    if run.reference_name:
         name = f"Image_{run.reference_name}"
         links = links or {("Image", run.reference_name): pose}
     fields, transforms = {}, []

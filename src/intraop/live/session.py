@@ -4,7 +4,7 @@ import json
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from queue import SimpleQueue
 from typing import Protocol
@@ -35,7 +35,7 @@ class Task(Protocol):
     """What a session tracks."""
 
     recording: Recording
-    commands: Mapping[str, Callable[[], None]]
+    commands: dict[str, Callable[[], None]]
     note: str
     """What came of the last command."""
 

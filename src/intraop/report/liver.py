@@ -1,6 +1,7 @@
 """The report's section on a tracked liver: ultrasound beside the CT, cut where the probe is."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import cv2
@@ -12,7 +13,7 @@ from intraop.liver import Anatomy
 from intraop.report.page import Section
 from intraop.report.pictures import data_url
 from intraop.report.redact import Redaction
-from intraop.report.timeline import PICTURE_BYTES, Timeline, mark
+from intraop.report.timeline import Timeline, mark
 
 _ULTRASOUND_SIDE, _CT_SIDE = 640, 224
 _AXES = ("left", "back", "head")
@@ -53,15 +54,7 @@ def liver_section(
     timeline.plot("Target's distance from the image plane", "mm", {"distance": timeline["plane"]})
     timeline.plot("Target's expected error", "mm", {"error": timeline["expected"]})
 
-    chosen, cutter = (
-        timeline.chosen(frames if isinstance(frames, Mapping) else None),
-        _Cutter(anatomy),
-    )
-    shots = [
-        _shot(frames[e.frame], e, start, cutter, redaction, PICTURE_BYTES // len(chosen))
-        for e in estimates()
-        if e.frame in chosen
-    ]
+    shots = timeline.shots(estimates(), frames, partial(_shot, start, _Cutter(anatomy), redaction))
     source = "Masks" if anatomy.ct is None else "CT"
     panes = ["Ultrasound", f"{source}, compensated", f"{source}, without compensation"]
     layers = {"result": "Vessels and liver, compensated", "other": "Without compensation"}
@@ -123,17 +116,17 @@ class _Cutter:
 
 def _outlines(mask: Array) -> list[Array]:
     """The half-way contours of a soft mask, found on a finer grid."""
-    fine = cv2.resize(mask, None, fx=3, fy=3) > 0.5
-    contours = cv2.findContours(fine.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[0]
-    return [(cv2.approxPolyDP(c, 1.0, True)[:, 0] - 1) / 3 for c in contours if len(c) > 8]
+    fine = cv2.resize(cv2.convertScaleAbs(mask, alpha=255), None, fx=3, fy=3) > 127
+    contours = cv2.findContours(fine.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+    return [(cv2.approxPolyDP(c, 1.0, True)[:, 0] - 1) / 3 for c in contours if len(c) > 5]
 
 
 def _shot(
-    frame: Frame,
-    estimate: LiverEstimate,
     start: Array,
     cut: _Cutter,
     redaction: Redaction,
+    frame: Frame,
+    estimate: LiverEstimate,
     most_bytes: int,
 ) -> dict[str, Any]:
     ultrasound = redaction.picture(frame.image, _ULTRASOUND_SIDE)

@@ -107,13 +107,11 @@ def _calm(image: Array, letter: int, step: float, share: float) -> Array:
 
 
 def _near_ink(images: Array, still: Array, letter: int) -> Array:
-    """Ink stands out from its ground by far more than it flickers. A black surround is not ink."""
-    window = np.ones((letter, letter), np.uint8)
-    flicker = np.abs(images - still).mean(axis=0)
-    ink = np.abs(still - cv2.blur(still, window.shape)) > 8 + 5 * flicker
-    surround = cv2.morphologyEx((still < 8).view(np.uint8), cv2.MORPH_OPEN, window)
-    ink &= cv2.dilate(surround, window[:3, :3]) * (still < 24) == 0
-    return cv2.blur(ink.view(np.uint8) * 255, window.shape) > 12
+    """Ink makes narrow stems, which stand out from their ground by far more than they flicker."""
+    across = np.ones((1, letter), np.uint8)
+    stems = [cv2.morphologyEx(still, hat, across) for hat in (cv2.MORPH_TOPHAT, cv2.MORPH_BLACKHAT)]
+    ink = np.maximum(*stems) > 14 + 8 * np.abs(images - still).mean(axis=0)
+    return cv2.blur(ink.view(np.uint8) * 255, (letter, letter)) > 12
 
 
 def _lines(found: Array, letter: int, letters: float, upright: bool = True) -> list[Array]:

@@ -2,23 +2,27 @@
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any, TypeVar
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from intraop.geometry import Array, Status
+from intraop.geometry import Array, Frame, Status
 from intraop.geometry.estimate import Estimate
 from intraop.report.page import Section
 from intraop.report.pictures import spread
 
 MAX_PICTURES = 240
-PICTURE_BYTES = 19 * 2**20
+_PICTURE_BYTES = 19 * 2**20
 """For all the pictures of a run; with the outlines and plots, a page stays under 30 MB."""
 
 _MAX_ROWS = 12_000
 _LEVELS = [Status.OK, Status.UNCERTAIN, Status.LOST]
+
+EstimateT = TypeVar("EstimateT", bound=Estimate)
 
 
 class Timeline:
@@ -53,7 +57,23 @@ class Timeline:
         if any(np.isfinite(each).any() for each in values.values()):
             self._plots.append((title, unit, values))
 
-    def chosen(self, available: Collection[int] | None = None) -> set[int]:
+    def shots(
+        self,
+        estimates: Iterable[EstimateT],
+        frames: Sequence[Frame] | Mapping[int, Frame],
+        draw: Callable[[Frame, EstimateT, int], dict[str, Any]],
+    ) -> list[dict[str, Any]]:
+        """Have the frames that are shown drawn, each within a number of bytes."""
+        chosen = self._chosen(frames if isinstance(frames, Mapping) else None)
+        shots: list[Future[dict[str, Any]]] = []
+        with ThreadPoolExecutor(max(min(cv2.getNumThreads(), 4), 1)) as pool:
+            for estimate in (each for each in estimates if each.frame in chosen):
+                wait(shots[-8:-7])  # So that few frames are in memory at once.
+                frame, most_bytes = frames[estimate.frame], _PICTURE_BYTES // len(chosen)
+                shots.append(pool.submit(draw, frame, estimate, most_bytes))
+        return [shot.result() for shot in shots]
+
+    def _chosen(self, available: Collection[int] | None) -> set[int]:
         """The frames to show: evenly spread, with a third of the places kept for doubtful ones."""
         frames, doubtful = self["frame"].astype(int), self["level"] > 0
         if available is not None:

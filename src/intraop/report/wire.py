@@ -1,6 +1,7 @@
 """The report's section on a tracked guidewire."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from intraop.geometry import Array, Curve, Frame, WireEstimate
 from intraop.report.page import Section
 from intraop.report.pictures import data_url
 from intraop.report.redact import Redaction
-from intraop.report.timeline import PICTURE_BYTES, Timeline, mark
+from intraop.report.timeline import Timeline, mark
 from intraop.wire import MotionSignals
 
 _SIDE = 768
@@ -47,12 +48,7 @@ def wire_section(
     timeline.plot("Wire tip, from where it began", unit, _by_axis(tip - first))
     timeline.plot("Length of wire in view", unit, {"length": timeline["length"]})
 
-    chosen = timeline.chosen(frames if isinstance(frames, Mapping) else None)
-    shots = [
-        _shot(frames[e.frame], e, truth and truth[e.frame], redaction, PICTURE_BYTES // len(chosen))
-        for e in estimates()
-        if e.frame in chosen
-    ]
+    shots = timeline.shots(estimates(), frames, partial(_shot, truth, redaction))
     layers = {"result": "Tracked wire"} | ({"other": "Truth"} if truth else {})
     section.player = timeline.player(shots, panes=["X-ray"], layers=layers, ends=True)
     section.notes += redaction.notes
@@ -76,9 +72,14 @@ def _measures(curve: Curve | None, truth: Curve | None, scale: Array) -> dict[st
 
 
 def _shot(
-    frame: Frame, estimate: WireEstimate, truth: Curve | None, redaction: Redaction, most_bytes: int
+    truth: Sequence[Curve | None] | None,
+    redaction: Redaction,
+    frame: Frame,
+    estimate: WireEstimate,
+    most_bytes: int,
 ) -> dict[str, Any]:
-    marks = [mark("other", truth.resampled(3).points)] if truth else []
+    true_curve = truth[estimate.frame] if truth else None
+    marks = [mark("other", true_curve.resampled(3).points)] if true_curve else []
     shot: dict[str, Any] = {"frame": estimate.frame, "size": frame.image.shape[::-1]}
     if estimate.curve:
         points = estimate.curve.points
