@@ -18,13 +18,13 @@ from intraop.train.muon import Muon
 from intraop.train.wire_examples import Example, LabelledRun, labelled, simulated
 from intraop.wire.view import compressed, local_contrast
 
-STEPS = 20_000
+STEPS = 22_000
 """What the shipped model had."""
 FINE_TUNING_STEPS = 1_000
 
-_SHAPE = unet.Shape(1, 4, widths=[32, 48, 64, 64], depths=[1, 2, 1, 2], fold=4, unfold=2)
-_BATCHES = (24, 128), (24, 128), (8, 224)  # crops and their side: many places, or much context
-_POOL = 64
+_SHAPE = unet.Shape(1, 4, widths=[32, 48, 64, 96], depths=[1, 2, 2, 2], fold=4, unfold=2)
+_BATCH = {128: 24, 224: 8}  # crops of each side in a batch: many places, or much context
+_REMEMBERED_BATCHES = 150
 
 
 def train(
@@ -55,19 +55,25 @@ def train(
     if not start:
         nn.init.constant_(network.head.bias, -5.0)  # type: ignore[arg-type]
     runs = [run for run in runs if run[1]]
-    pool: deque[tuple[Example, Array]] = deque(maxlen=_POOL)
+    pools: dict[int, deque] = {
+        side: deque(maxlen=count * _REMEMBERED_BATCHES) for side, count in _BATCH.items()
+    }
 
     def draw_batch(rng: Generator) -> list[Array]:
-        # A frame costs as much to draw as several crops do to learn from, so each serves a while.
-        for _ in range(1 if pool else _POOL // 4):
+        # A frame costs as much to draw as several crops do to learn from, so each gives several.
+        # They wait in a large pool, because a network soon learns a few frames by heart.
+        for sides in [(128, 128, 128, 224), (128, 128, 128, 128)] * (1 if pools[224] else 20):
             real = runs and rng.random() < 1 / 3
             example = labelled(rng, runs) if real else simulated(rng, backgrounds)
-            pool.append((example, _targets(example)))
-        count, side = _BATCHES[rng.integers(len(_BATCHES))]
-        crops = [_crop(rng, *pool[rng.integers(len(pool))], side) for _ in range(count)]
-        return [np.stack(part) for part in zip(*crops, strict=True)]
+            targets = _targets(example)
+            for side in sides:
+                pools[side].append(_crop(rng, example, targets, side))
+        side = 224 if rng.random() < 0.3 else 128
+        chosen = rng.integers(len(pools[side]), size=_BATCH[side])
+        crops = [_turned(rng, pools[side][index]) for index in chosen]
+        return [np.stack(part, dtype=np.float32) for part in zip(*crops, strict=True)]
 
-    optimiser = Muon(network, 0.001 if start else 0.01)
+    optimiser = Muon(network, 0.001 if start else 0.006)
     yield from fit(network, draw_batch, _loss, optimiser, steps, checkpoint, seed)
     unet.export(network, out, "wire")
 
@@ -100,10 +106,15 @@ def _crop(rng: Generator, example: Example, targets: Array, side: int) -> tuple[
         centre = example.wire[place] + rng.uniform(-0.4, 0.4, 2) * side
     x, y = (np.clip(centre - side / 2, 0, size - side) // 2).astype(int)
     image = example.exposed(rng, np.s_[2 * y : 2 * y + side, 2 * x : 2 * x + side])
-    pair = compressed(local_contrast(image))[None], targets[:, y : y + side // 2, x : x + side // 2]
+    maps = targets[:, y : y + side // 2, x : x + side // 2]
+    weights = np.reshape([1, 0.35 * (example.lines is not None), 2.5, 2.5], (4, 1, 1))
+    parts = compressed(local_contrast(image))[None], maps, weights
+    return tuple(part.astype(np.float16) for part in parts)
+
+
+def _turned(rng: Generator, crop: tuple[Array, ...]) -> list[Array]:
     turns, mirror = rng.integers(4), rng.choice([-1, 1])
-    weights = np.array([1, 0.5 * (example.lines is not None), 2.5, 2.5], np.float32)
-    return *(np.rot90(part, turns, (1, 2))[:, ::mirror] for part in pair), weights[:, None, None]
+    return [np.rot90(part, turns, (1, 2))[:, ::mirror] for part in crop]
 
 
 def _loss(logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:

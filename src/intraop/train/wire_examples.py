@@ -13,7 +13,7 @@ from intraop.simulate.xray.anatomy import Anatomy
 from intraop.simulate.xray.detector import Detector
 from intraop.simulate.xray.scene import Conditions, Scene
 from intraop.simulate.xray.shapes import SIDE, log_uniform
-from intraop.wire.view import View
+from intraop.wire.view import View, sample
 
 LabelledRun = tuple[Sequence[Frame], Mapping[int, Curve | None]]
 """A run, and the wire in some of its frames. ``None`` marks a frame known to have no wire."""
@@ -36,8 +36,9 @@ class Example:
         Where labels count: 1 in the field and 0 outside it.
     mask
         The round mask that a system applies after the noise.
-    dip
-        Depth of the wire's body, which sets the noise; ``None`` for a frame that has its own.
+    level, dip
+        Brightness at the wire, and the depth of its body, which set the noise; ``dip`` is
+        ``None`` for a frame that has noise of its own.
     """
 
     image: Array
@@ -46,21 +47,30 @@ class Example:
     lines: list[Array] | None
     inside: Array
     mask: Array
+    level: float
     dip: float | None
 
-    def exposed(self, rng: Generator, window: tuple[slice, slice], faintest: float = 0.9) -> Array:
-        """A window of the frame as a random X-ray system would show it."""
-        clean = self.image[window]
-        level = float(clean.mean()) + 1
+    def shows_both_ends(self) -> bool:
+        return self.wire is not None and bool((sample(self.inside, self.wire[[0, -1]]) > 0.5).all())
+
+    def exposed(self, rng: Generator, window: tuple[slice, slice], faintest: float = 1.0) -> Array:
+        """A window of the frame as a random X-ray system would show it.
+
+        The wire's dip is at least ``faintest`` times the noise: a label on a wire that can't be
+        seen would teach a detector to see wires everywhere.
+        """
+        detector = Detector.random(rng, varied=True)
         if self.dip is None:
-            noise = level * log_uniform(rng, 0.002, 0.04)
+            noise = self.level * log_uniform(rng, 0.002, 0.04)
         else:
-            noise = level * min(self.dip / log_uniform(rng, faintest, 16), 0.25)
-        image = Detector.random(rng, varied=True).expose(rng, clean, level, noise)
-        grey = np.clip(image * self.mask[window] * rng.uniform(0.4, 1.25), 0, 255).astype(np.uint8)
+            dip = self.dip / (1 + detector.blur**2 / 2)
+            faintest *= 1 + max(detector.grain - 0.5, 0)
+            noise = self.level * min(dip / log_uniform(rng, faintest, 16), 0.2)
+        image = detector.expose(rng, self.image[window], self.level, noise)
+        grey = np.clip(image * self.mask[window] * rng.uniform(0.5, 1.2), 0, 255).astype(np.uint8)
         treatment = rng.random()
         if treatment < 0.12:
-            quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(55, 95))]
+            quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(75, 96))]
             return np.asarray(cv2.imdecode(cv2.imencode(".jpg", grey, quality)[1], 0))
         if treatment < 0.18:
             return cv2.bilateralFilter(grey, 5, 2 * noise, 2)
@@ -80,14 +90,17 @@ def simulated(
     scene, time_s = Scene(rng, conditions), rng.uniform(0.3, 3)
     beam, mask = scene.field.masks()
     whole = np.ones((SIDE, SIDE), np.float32)
+    background, wire = _background(rng, backgrounds), scene.wire(time_s).points
+    x, y = np.clip(wire, 0, SIDE - 1).astype(int).T
     return Example(
-        image=_background(rng, backgrounds) * scene.transmission(time_s) * beam,
-        wire=scene.wire(time_s).points if conditions.wire else None,
+        image=background * scene.transmission(time_s) * beam,
+        wire=wire if conditions.wire else None,
         has_catheter=scene.devices.has_catheter,
         lines=[tube.points for tube in scene.metal if np.mean(tube.width) < 7],
         inside=(whole * beam * mask > 0.62).astype(np.float32),
         mask=whole * mask,
-        dip=scene.devices.dip,
+        level=float(np.median(background[y, x])) + 1,
+        dip=scene.devices.dip * min(scene.devices.width / 2.3, 1),
     )
 
 
@@ -100,7 +113,7 @@ def labelled(rng: Generator, runs: Sequence[LabelledRun]) -> Example:
     image = np.pad(_grey(view.image), padding, mode="edge")
     inside = np.pad(np.ones(view.image.shape, np.float32), padding)
     wire = curve and Curve(view.from_input(curve.points)).spline(1.0).points
-    return Example(image, wire, True, None, inside, np.ones_like(image), None)
+    return Example(image, wire, True, None, inside, np.ones_like(image), _LEVEL, None)
 
 
 def _grey(image: Array) -> Array:

@@ -16,6 +16,7 @@ CELL = 2
 _BLOCK = 32  # The network needs sides that are multiples of this.
 _MARGIN = 56
 _NEUTRAL = 0.12
+P = dict(hid=0.07, ema=0.3, neu=0.12, eb=5.0)
 
 
 def to_cells(points: Array) -> Array:
@@ -38,6 +39,8 @@ class Evidence:
         The `local_contrast` of the frame, in pixels.
     any_metal
         The wire that the user chose does not look like a guidewire, so all thin metal counts.
+    clutter
+        Where earlier frames showed lines that were not the wire.
     """
 
     guidewire: Array
@@ -46,16 +49,32 @@ class Evidence:
     wire_tip: Array
     contrast: Array
     any_metal: bool = False
+    clutter: Array | None = None
+
+    @cached_property
+    def visible(self) -> Array:
+        """The centre line of everything that looks like the tracked wire."""
+        return np.maximum(self.guidewire, self.metal) if self.any_metal else self.guidewire
 
     @cached_property
     def line(self) -> Array:
-        """The centre line of what is tracked. Other metal is neutral: it may hide the wire."""
-        return np.maximum(self.guidewire, self.metal * (1.0 if self.any_metal else _NEUTRAL - 0.03))
+        """`visible`, less the clutter. Other metal is neutral, since it may hide the wire."""
+        own = self.visible if self.clutter is None else self.visible * (1 - self.clutter) ** 2
+        return np.maximum(own, np.minimum(self.metal, P["hid"]))
+
+    def clutter_beside(self, curve: Curve) -> Array:
+        """`clutter` for the next frame, now that the wire is known to lie on ``curve``."""
+        others = cv2.dilate(self.metal, np.ones((3, 3), np.uint8))
+        wire = np.zeros(others.shape, np.uint8)
+        cv2.polylines(wire, [np.rint(to_cells(curve.points)).astype(np.int32)], False, [1], 7)
+        if self.clutter is None:
+            return others * (1 - wire)
+        return self.clutter + (others - self.clutter) * (1 - wire) * np.float32(P["ema"])
 
     @cached_property
     def reward(self) -> Array:
         """What a curve gains for each pixel of its length."""
-        return 0.5 * np.log((self.line + 0.02) / _NEUTRAL)
+        return 0.5 * np.log((self.line + 0.02) / P["neu"])
 
     def suited_to(self, curve: Curve) -> "Evidence":
         """This evidence, counting all metal if that is how the network sees ``curve``."""
@@ -69,12 +88,10 @@ class Evidence:
 
 def end_bonus(tips: Array) -> Array:
     """What a curve gains by ending on each of these values of a map of tips."""
-    return 5 * np.log1p(tips * 100)
+    return P["eb"] * np.log1p(tips * 100)
 
 
-def look(
-    network: Network, view: View, around: Curve | None = None, any_metal: bool = False
-) -> Evidence:
+def look(network: Network, view: View, around: Curve | None = None) -> Evidence:
     """Run the network on the whole frame, or only on the part within reach of a curve."""
     size = np.array(view.image.shape[::-1])
     padded = -(-size // _BLOCK) * _BLOCK
@@ -97,4 +114,4 @@ def look(
     seen[:] = 0.5 + 0.5 * np.tanh(0.5 * logits[:, : bottom - top, : right - left])
     if view.field is not None:
         seen *= view.field[::CELL, ::CELL][top:bottom, left:right] > 0
-    return Evidence(maps[0], maps[1], maps[2], maps[3], contrast, any_metal)
+    return Evidence(maps[0], maps[1], maps[2], maps[3], contrast)

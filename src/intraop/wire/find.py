@@ -6,12 +6,11 @@ import numpy as np
 from intraop.geometry import Array, Curve
 from intraop.wire.centre import centred
 from intraop.wire.evidence import CELL, Evidence, end_bonus, to_cells, to_pixels
-from intraop.wire.support import merit
+from intraop.wire.support import SHORTEST, merit
 from intraop.wire.trace import STEP, cheapest_path, trace
 from intraop.wire.view import sample
 
 _SEEDS = 6
-_SHORTEST = 15.0
 _ANY_LENGTH = np.zeros(int(1500 / STEP))
 _ANY_HEADING = np.linspace(0, 2 * np.pi, 24, endpoint=False)
 _CLICK_REACH = 80.0
@@ -34,7 +33,7 @@ def find(evidence: Evidence) -> Curve | None:
                 points = _traced_on(points[::-1][:keep], evidence, bonus)
         tried = np.rint(to_cells(np.vstack([seed, seed, points]))).astype(np.int32)
         cv2.polylines(untried, [tried], False, [0], 7)
-        if len(points) * STEP > _SHORTEST:
+        if len(points) * STEP > SHORTEST:
             curves.append(oriented(Curve(points), evidence))
     if not curves:
         return None

@@ -5,11 +5,11 @@ import numpy as np
 from intraop.geometry import Array, Curve
 from intraop.wire.centre import centred, on_line
 from intraop.wire.chain import shift_chain
-from intraop.wire.evidence import Evidence, end_bonus, to_cells
+from intraop.wire.evidence import Evidence, end_bonus, to_cells, to_pixels
 from intraop.wire.trace import STEP, trace
 from intraop.wire.view import sample
 
-P = dict(back=24.0, tipc=0.15, cathc=0.3, far=0.6, free=30.0)
+P = dict(back=24.0, tipc=0.1, cathc=0.3, far=0.6, free=30.0, ext=0.4, pos=0.1)
 _FURTHEST = 70.0
 
 
@@ -39,9 +39,12 @@ def _new_end(curve: Curve, evidence: Evidence, tips: Array, cost_per_px: float) 
     anchor = np.flatnonzero(usable & (firm >= 0.8 * firm[usable].max()))[-1]
     dx, dy = curve.points[anchor + 1] - curve.points[anchor - 2]
     expected = curve.length - curve.arc[anchor]
-    change = abs(np.arange(0, expected + _FURTHEST, STEP) - expected)
-    costs = cost_per_px * change + P["far"] * np.maximum(change - P["free"], 0)
+    growth = np.arange(0, expected + _FURTHEST, STEP) - expected
+    costs = P["ext"] * np.maximum(growth, 0) + P["far"] * np.maximum(abs(growth) - P["free"], 0)
+    y, x = (to_pixels(axis).astype(np.float32) for axis in np.ogrid[: len(tips), : tips.shape[1]])
+    old_x, old_y = curve.points[-1].tolist()
+    bonus = end_bonus(tips) - cost_per_px * np.sqrt((x - old_x) ** 2 + (y - old_y) ** 2)
     behind = curve.points[: anchor + 1]
     headings = np.arctan2(dy, dx) + np.array([0, -0.2, 0.2])
-    path, _ = trace(evidence, behind, headings, end_bonus(tips), costs)
+    path, _ = trace(evidence, behind, headings, bonus, costs)
     return Curve(np.vstack([behind, path[1:]]))

@@ -1,6 +1,7 @@
 """Tracks or detects the wire through a whole recorded run."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 
 from numpy.typing import ArrayLike
 
@@ -35,7 +36,7 @@ def track_run(
     tracker = WireTracker(ends=ends, method=method, model=model, device=device)
     if not keys:
         yield from map(tracker.update, frames)
-    borders = [0, *((a + b) // 2 + 1 for a, b in zip(keys, keys[1:], strict=False)), len(frames)]
+    borders = [0, *((a + b) // 2 + 1 for a, b in pairwise(keys)), len(frames)]
     for key, first, stop in zip(keys, borders, borders[1:], strict=False):
         tracker.reset(given[key])
         yield from (tracker.update(frames[index]) for index in range(key, stop))

@@ -8,6 +8,9 @@ from intraop.geometry import Curve, Status
 from intraop.wire.evidence import Evidence, end_bonus, to_cells
 from intraop.wire.view import sample
 
+SHORTEST = 15.0
+"""Anything shorter is not taken for a wire."""
+
 _STEP = 2.0
 _SEEN = 0.15
 
@@ -45,7 +48,7 @@ class Support:
     @classmethod
     def of(cls, curve: Curve, evidence: Evidence) -> "Support":
         cells = to_cells(curve.resampled(_STEP).points)
-        line = sample(evidence.line, cells)
+        line = sample(evidence.visible, cells)
         seen = np.flatnonzero(np.r_[True, line > _SEEN, True])
         return cls(
             curve.length,
@@ -59,7 +62,7 @@ class Support:
     def verdict(self, expected: bool) -> tuple[Status, float, str | None]:
         """Status, confidence and reason. A wire found afresh must prove more than one ``expected``."""
         confidence = self.share * min(self.strength / 0.6, 1)
-        if self.share < 0.4 or self.length < 15:
+        if self.share < 0.4 or self.length < SHORTEST:
             return Status.LOST, 0.0, "no wire is seen"
         if self.share < 0.75 or self.gap > 60:
             return Status.UNCERTAIN, confidence, "part of the wire is not seen"

@@ -50,7 +50,7 @@ def cheapest_path(evidence: Evidence, start: Array, end: Array) -> Array:
 
 
 @njit(cache=True, fastmath=True, inline="always")
-def _at(image: Array, x: float, y: float, outside: float) -> float:
+def bilinear(image: Array, x: float, y: float, outside: float) -> float:
     if not (0 <= x < image.shape[1] - 1 and 0 <= y < image.shape[0] - 1):
         return outside
     column, row = int(x), int(y)
@@ -80,7 +80,7 @@ def _beam(
         old_headings[i] = np.arctan2(
             behind[i + 1, 1] - behind[i, 1], behind[i + 1, 0] - behind[i, 0]
         )
-    best = _at(bonus, behind[-1, 0], behind[-1, 1], 0.0) - length_costs[0]
+    best = bilinear(bonus, behind[-1, 0], behind[-1, 1], 0.0) - length_costs[0]
     best_step, best_state, peak = 0, 0, 0.0
     moves, scores = np.empty((_BEAM * len(_TURNS), 4)), np.empty(_BEAM * len(_TURNS))
     cosines, sines = np.cos(_TURNS), np.sin(_TURNS)
@@ -93,7 +93,7 @@ def _beam(
             for t in range(len(_TURNS)):
                 x = x0 + dx * cosines[t] - dy * sines[t]
                 y = y0 + dy * cosines[t] + dx * sines[t]
-                gain, m = STEP * _at(reward, x, y, -3.0), b * len(_TURNS) + t
+                gain, m = STEP * bilinear(reward, x, y, -3.0), b * len(_TURNS) + t
                 moves[m, 0], moves[m, 1], moves[m, 2], moves[m, 3] = x, y, heading + _TURNS[t], gain
                 scores[m] = score + gain - _TURN_COSTS[t]
         alive = 0
@@ -119,7 +119,7 @@ def _beam(
             state = states[step, alive]
             state[0], state[1], state[2], state[3], state[4] = x, y, heading, score, turned
             parents[step, alive] = parent
-            total = score + _at(bonus, x, y, 0.0) - length_costs[step]
+            total = score + bilinear(bonus, x, y, 0.0) - length_costs[step]
             if total > best:
                 best, best_step, best_state = total, step, alive
             alive += 1

@@ -11,17 +11,19 @@ from numpy.typing import ArrayLike
 
 from intraop.errors import InputError
 from intraop.geometry import Array, Curve, Device, Frame, Method, Status, WireEstimate
-from intraop.models import Network
+from intraop.models import Network, shipped
 from intraop.wire.chain import shift_whole
 from intraop.wire.evidence import Evidence, look
 from intraop.wire.find import find, find_between, oriented
 from intraop.wire.follow import follow
-from intraop.wire.support import Support, merit
+from intraop.wire.paper import Detectors, Settings, follow_paper
+from intraop.wire.support import SHORTEST, Support, merit
 from intraop.wire.view import View
 
 ModelPath = str | os.PathLike[str] | None
 
 _COASTING_FRAMES = 2
+_SMALLEST_SIDE = 32
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,17 @@ class _Sighting:
     status: Status = Status.LOST
     confidence: float = 0.0
     reason: str | None = "no wire is seen"
+
+
+@dataclass(frozen=True)
+class _Memory:
+    """The wire as it was last seen, in which frame's contrast, and how many frames ago."""
+
+    curve: Curve
+    contrast: Array
+    any_metal: bool
+    clutter: Array | None
+    age: int = 0
 
 
 class WireTracker:
@@ -45,7 +58,7 @@ class WireTracker:
         ``"paper"`` follows the wire as Wang et al. do. With either method, the network finds a
         lost wire and sets the status.
     model
-        A network from ``intraop train wire``, in place of the shipped one.
+        A file from ``intraop train wire``: a network, or boosting trees (``.npz``).
     """
 
     def __init__(
@@ -59,41 +72,51 @@ class WireTracker:
     ) -> None:
         if method not in ("default", "paper"):
             raise InputError(f"There is no method {method!r}; choose 'default' or 'paper'.")
-        if init is not None and ends is not None:
-            raise InputError("Give the wire's first curve or its two ends, not both.")
-        self._network = Network("wire", model, device)
+        trees = Path(model) if model and Path(model).suffix.lower() == ".npz" else None
+        if trees and method != "paper":
+            raise InputError(f"{trees} holds boosting trees, which only the paper's method uses.")
+        self._network = Network("wire", None if trees else model, device)
         self.model_paths: list[Path] = [self._network.path]
+        self._detectors = None
+        if method == "paper":
+            self.model_paths.append(trees or shipped("wire_trees.npz"))
+            self._detectors = Detectors.load(self.model_paths[-1])
         self.reset(init, ends=ends)
 
     def reset(self, init: Curve | None = None, *, ends: ArrayLike | None = None) -> None:
         """Forget the wire. It is taken from ``init`` or ``ends`` in the next frame, or found."""
+        if init is not None and ends is not None:
+            raise InputError("Give the wire's curve or its two ends, not both.")
         self._given, self._ends = init, None if ends is None else _checked_ends(ends)
-        self._curve: Curve | None = None
+        self._memory: _Memory | None = None
         self._shape: tuple[int, ...] | None = None
-        self._any_metal = False
-        self._unseen = 0
 
     def warm_up(self) -> None:
         """Compile and load everything, so that no frame has to wait for it."""
-        image = np.random.default_rng(0).normal(120, 3, (512, 512))
-        cv2.line(image, (100, 100), (300, 200), [90], 2)
-        view, ends = View(Frame(image)), np.array([[100.0, 100], [300, 200]])
-        evidence = look(self._network, view)
-        find_between(evidence, ends)
-        follow(Curve(ends), evidence)
+        image = np.random.default_rng(0).normal(120, 3, (320, 320))
+        cv2.line(image, (80, 80), (240, 160), [90], 2)
+        evidence = look(self._network, View(Frame(image)))
+        curve = Curve([[80, 80], [160, 120], [240, 160]]).spline(2)
+        find_between(evidence, curve.points[[0, -1]])
+        follow(curve, evidence)
+        if self._detectors:
+            follow_paper(curve, evidence.contrast, evidence.contrast, self._detectors, Settings())
 
     def update(self, frame: Frame) -> WireEstimate:
         started = time.perf_counter()
         view = View(frame)
-        if self._shape not in (None, view.input_shape):
+        if min(view.image.shape) < _SMALLEST_SIDE:
+            rows, columns = view.input_shape
+            raise InputError(f"Frame {frame.index} is {columns}×{rows}: too small to show a wire.")
+        if self._shape not in (None, view.input_shape + view.image.shape):
             self.reset()
-        self._shape = view.input_shape
+        self._shape = view.input_shape + view.image.shape
         if self._given is not None:
             seen = self._accept(view, self._given, frame.index)
-        elif self._curve is None:
+        elif self._memory is None:
             seen = self._find(view)
         else:
-            seen = self._follow(view, self._curve)
+            seen = self._follow(view, self._memory)
         return WireEstimate(
             frame.index,
             frame.time_s,
@@ -106,18 +129,20 @@ class WireTracker:
 
     def _accept(self, view: View, given: Curve, index: int) -> _Sighting:
         """The user's own curve, which is ``ok`` if there is a wire along it."""
-        curve = Curve(view.from_input(given.points))
-        if not view.holds(curve.resampled(2).points).any():
+        points = view.from_input(given.points)
+        if view.holds(points).mean() < 0.5 or not view.holds(points, margin=200).all():
             raise InputError(f"The wire given for frame {index} lies outside the image.")
-        curve = curve.spline(min(2.0, curve.length / 4))
+        curve = Curve(points)
+        if curve.length < SHORTEST:
+            raise InputError(f"The wire given for frame {index} is too short to follow.")
+        curve = curve.spline(2.0)
         evidence = look(self._network, view, curve).suited_to(curve)
-        self._given, self._any_metal = None, evidence.any_metal
-        self._curve = curve = oriented(curve, evidence)
+        self._given, curve = None, oriented(curve, evidence)
         nearby = follow(curve, evidence)
         seen = _judged(nearby, evidence, expected=True)
-        if seen.status is Status.OK and np.median(nearby.project(curve.points)[0]) < 3:
-            return replace(seen, curve=curve)
-        return _Sighting(curve, Status.UNCERTAIN, 0.0, "no wire is seen along the given curve")
+        if np.median(nearby.project(curve.points)[0]) > 3 or seen.curve is None:
+            seen = _Sighting(curve, Status.UNCERTAIN, 0.0, "no wire is seen along the given curve")
+        return self._remember(replace(seen, curve=curve), evidence)
 
     def _find(self, view: View) -> _Sighting:
         evidence = look(self._network, view)
@@ -129,36 +154,51 @@ class WireTracker:
                 raise InputError("An end of the wire was given outside the image.")
             seen = _judged(find_between(evidence, clicks), evidence, expected=True)
             if seen.status is not Status.OK:
-                evidence = replace(evidence, any_metal=True)
-                other = _judged(find_between(evidence, clicks), evidence, expected=True)
-                self._any_metal = other.status is Status.OK
-                seen = other if self._any_metal else seen
-        if seen.status is Status.OK:
-            self._curve = seen.curve
+                lenient = replace(evidence, any_metal=True)
+                other = _judged(find_between(lenient, clicks), lenient, expected=True)
+                if other.status is Status.OK:
+                    seen, evidence = other, lenient
+        return self._remember(seen, evidence) if seen.status is Status.OK else seen
+
+    def _follow(self, view: View, memory: _Memory) -> _Sighting:
+        evidence = self._look(view, memory, memory.curve)
+        if self._detectors:
+            images = memory.contrast, evidence.contrast
+            curve = follow_paper(memory.curve, *images, self._detectors, Settings())
+        else:
+            curve = follow(memory.curve, evidence)
+        seen = _judged(curve, evidence, expected=memory.age <= _COASTING_FRAMES)
+        if seen.curve is None or (seen.status is not Status.OK and not self._detectors):
+            evidence = self._look(view, memory, None)
+            seen = _recovered(seen, memory.curve, evidence)
+        if seen.curve is not None and (seen.status is Status.OK or memory.age <= _COASTING_FRAMES):
+            return self._remember(seen, evidence)
+        self._memory = replace(memory, age=memory.age + 1)
+        if memory.age < _COASTING_FRAMES:
+            return _Sighting(memory.curve, Status.UNCERTAIN, 0.0, "the wire was last seen here")
         return seen
 
-    def _follow(self, view: View, previous: Curve) -> _Sighting:
-        evidence = look(self._network, view, previous, self._any_metal)
-        seen = _judged(follow(previous, evidence), evidence, expected=self._unseen == 0)
-        if seen.status is not Status.OK:
-            seen = self._recover(view, previous, seen)
-        self._unseen = 0 if seen.status is Status.OK else self._unseen + (seen.curve is None)
-        if seen.curve is not None:
-            self._curve = seen.curve
-        elif self._unseen <= _COASTING_FRAMES:
-            return _Sighting(previous, Status.UNCERTAIN, 0.0, "the wire was last seen here")
+    def _look(self, view: View, memory: _Memory, around: Curve | None) -> Evidence:
+        evidence = look(self._network, view, around)
+        return replace(evidence, any_metal=memory.any_metal, clutter=memory.clutter)
+
+    def _remember(self, seen: _Sighting, evidence: Evidence) -> _Sighting:
+        assert seen.curve is not None
+        sure = seen.status is Status.OK
+        clutter = evidence.clutter_beside(seen.curve) if sure else evidence.clutter
+        self._memory = _Memory(seen.curve, evidence.contrast, evidence.any_metal, clutter)
         return seen
 
-    def _recover(self, view: View, previous: Curve, followed: _Sighting) -> _Sighting:
-        """Search the whole frame, for the old shape anywhere and for any wire at all."""
-        evidence = look(self._network, view, any_metal=self._any_metal)
-        moved = follow(shift_whole(previous, evidence), evidence)
-        found = find(replace(evidence, any_metal=False))
-        rivals = [_judged(curve, evidence, expected=False) for curve in (moved, found)]
-        return max(
-            [followed, *(rival for rival in rivals if rival.status is Status.OK)],
-            key=lambda seen: merit(seen.curve, evidence) if seen.curve else -np.inf,
-        )
+
+def _recovered(followed: _Sighting, previous: Curve, evidence: Evidence) -> _Sighting:
+    """The best of what was followed, the old shape anywhere in the frame, and any wire at all."""
+    moved = follow(shift_whole(previous, evidence), evidence)
+    found = find(replace(evidence, any_metal=False))
+    rivals = [_judged(curve, evidence, expected=False) for curve in (moved, found)]
+    return max(
+        [followed, *(rival for rival in rivals if rival.status is Status.OK)],
+        key=lambda seen: merit(seen.curve, evidence) if seen.curve else -np.inf,
+    )
 
 
 def _judged(curve: Curve | None, evidence: Evidence, expected: bool) -> _Sighting:

@@ -35,9 +35,10 @@ class View:
     def from_input(self, points: Array) -> Array:
         return (np.asarray(points, float) + 0.5) / self.zoom - 0.5
 
-    def holds(self, points: Array) -> Array:
-        """Whether each point is in the image, to within a pixel."""
-        return ((points >= -1.5) & (points <= np.array(self.image.shape[::-1]) + 0.5)).all(axis=-1)
+    def holds(self, points: Array, margin: float = 1.0) -> Array:
+        """Whether each point is in the image, or within ``margin`` of it."""
+        size = np.array(self.image.shape[::-1])
+        return (abs(points - (size - 1) / 2) <= size / 2 + margin).all(axis=-1)
 
     def to_input(self, curve: Curve) -> Curve:
         return Curve((curve.points + 0.5) * self.zoom - 0.5)

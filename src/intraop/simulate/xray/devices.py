@@ -33,14 +33,15 @@ class Devices:
         self.approach = walk(self.route[0], heading + np.pi, curvature)
 
         self.dip = log_uniform(rng, 0.04, 0.45) if varied else log_uniform(rng, 0.07, 0.25)
-        self._width = log_uniform(rng, 1.4, 4.6) if varied else rng.uniform(2, 3.4)
+        self.width = log_uniform(rng, 1.4, 4.6) if varied else rng.uniform(2, 3.4)
+        self.dip = max(self.dip, 0.12 / self.width)
         self._tip_dip, self._tip_width = max(rng.uniform(0.28, 0.4), self.dip), rng.uniform(2, 3)
         self._tip_length = rng.uniform(30, 110)
         self._fading = np.ones(len(self.route) + 700)
         self._square = rng.random() < 0.5
         if varied:
             self._tip_dip = min(self.dip * log_uniform(rng, 1.3, 6), rng.uniform(0.5, 0.7))
-            self._tip_width = max(self._width * rng.uniform(0.8, 1.4), 1.6)
+            self._tip_width = max(self.width * rng.uniform(0.8, 1.4), 1.6)
             self._tip_length = log_uniform(rng, 10, 170) * (rng.random() < 0.8)
             self._fading = np.exp(rng.uniform(0, 0.25) * wander(rng, len(self._fading), 30))
         self._hook = rng.choice([0.3, 1.0, 3.0], p=[0.45, 0.4, 0.15]) * rng.uniform(0.5, 1.1)
@@ -65,16 +66,17 @@ class Devices:
         points = np.vstack([*before, self.route[:neck], tip])
         opaque = np.clip((self._tip_length - np.arange(len(points))[::-1]) / 3, 0, 1)
         body = np.minimum(self.dip * self._fading[: len(points)], 0.7)
-        width = self._width + opaque * (self._tip_width - self._width)
+        width = self.width + opaque * (self._tip_width - self.width)
         return Tube(points, width, body + opaque * (self._tip_dip - body), square=self._square)
 
     def shaft(self) -> Tube:
         """The wire inside the catheter."""
-        return Tube(self.approach, self._width, self.dip * self.inside_catheter, square=True)
+        return Tube(self.approach, self.width, self.dip * self.inside_catheter, square=True)
 
     def _catheter(self, rng: Generator, varied: bool) -> list[Tube]:
-        width = log_uniform(rng, max(5, 2 * self._width), 19) if varied else rng.uniform(8, 15)
+        width = log_uniform(rng, max(5, 2 * self.width), 19) if varied else rng.uniform(8, 15)
         dip = log_uniform(rng, 0.1, 0.6) if varied else rng.uniform(0.2, 0.5)
+        dip = max(dip, self.dip)
         profile, square = rng.choice(["soft", "rod", "flat", "hollow"]), rng.random() < 0.6
         tubes = [Tube(self.approach, width, dip, profile, square)]
         if rng.random() < 0.3:
