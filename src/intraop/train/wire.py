@@ -10,13 +10,15 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from intraop.geometry import Array, Frame
+from intraop.geometry import Array, Frame, Method, Status
 from intraop.simulate.xray.tubes import Tube
 from intraop.train import unet
 from intraop.train.loop import fit
 from intraop.train.muon import Muon
 from intraop.train.wire_examples import Example, LabelledRun, labelled, simulated
-from intraop.wire.view import compressed, local_contrast
+from intraop.wire.scoring import compare, is_found
+from intraop.wire.tracker import WireTracker
+from intraop.wire.view import View, compressed, local_contrast
 
 STEPS = 22_000
 """What the shipped model had."""
@@ -76,6 +78,41 @@ def train(
     optimiser = Muon(network, 0.001 if start else 0.006)
     yield from fit(network, draw_batch, _loss, optimiser, steps, checkpoint, seed)
     unet.export(network, out, "wire")
+
+
+def evaluate(
+    runs: Sequence[LabelledRun], model: Path | None, method: Method = "default"
+) -> dict[str, float]:
+    """Mean scores of a model, or of the shipped one, on labelled frames.
+
+    A network finds the wire in each frame unaided. The paper's trees can't, so they follow it
+    from each run's first label. ``found_share`` counts frames that are 90% right both ways, and
+    frames without a wire that are not ``ok``. A measure that no frame has is left out.
+    """
+    tracker = WireTracker(method=method, model=model)
+    rows: list[dict[str, float]] = []
+    for frames, curves in runs:
+        indices: Sequence[int] = sorted(curves)
+        wired = [index for index in indices if curves[index]]
+        if method == "paper" and wired:
+            tracker.reset(curves[wired[0]])
+            tracker.update(frames[wired[0]])
+            indices = range(wired[0] + 1, indices[-1] + 1)
+        for index in indices:
+            if method != "paper" or not wired:
+                tracker.reset()
+            estimate = tracker.update(frames[index])
+            if truth := curves.get(index):
+                zoom = View(frames[index]).zoom.max()
+                row = compare(estimate.curve, truth, threshold_px=3 * zoom)
+                rows.append({**row, "found_share": is_found(row)})
+            elif index in curves:
+                rows.append({"found_share": estimate.status is not Status.OK})
+    columns = {
+        name: [row[name] for row in rows if name in row]
+        for name in ("found_share", "curve_px", "missed_pct", "false_pct")
+    }
+    return {name: float(np.mean(values)) for name, values in columns.items() if values}
 
 
 def _targets(example: Example) -> Array:

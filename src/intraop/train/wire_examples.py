@@ -1,18 +1,21 @@
 """Labelled X-ray frames to train on: simulated over a lab's backgrounds, or its own."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cache
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 
 from intraop.geometry import Array, Curve, Frame
+from intraop.models import Network
 from intraop.simulate.xray.anatomy import Anatomy
 from intraop.simulate.xray.detector import Detector
 from intraop.simulate.xray.scene import Conditions, Scene
 from intraop.simulate.xray.shapes import SIDE, log_uniform
+from intraop.wire.evidence import look
+from intraop.wire.find import oriented
 from intraop.wire.view import View, sample
 
 LabelledRun = tuple[Sequence[Frame], Mapping[int, Curve | None]]
@@ -105,15 +108,23 @@ def simulated(
 
 
 def labelled(rng: Generator, runs: Sequence[LabelledRun]) -> Example:
-    """One of a lab's labelled frames."""
+    """One of a lab's labelled frames. The shipped network tells which end is the wire's tip."""
     frames, curves = runs[rng.integers(len(runs))]
     index = int(rng.choice(list(curves)))
     view, curve = View(frames[index]), curves[index]
     padding = [(0, max(SIDE - side, side % 2)) for side in view.image.shape]
     image = np.pad(_grey(view.image), padding, mode="edge")
     inside = np.pad(np.ones(view.image.shape, np.float32), padding)
-    wire = curve and Curve(view.from_input(curve.points)).spline(1.0).points
+    wire = None
+    if curve is not None:
+        curve = Curve(view.from_input(curve.points)).spline(1.0)
+        wire = oriented(curve, look(_shipped_network(), view, curve)).points
     return Example(image, wire, True, None, inside, np.ones_like(image), _LEVEL, None)
+
+
+@cache
+def _shipped_network() -> Network:
+    return Network("wire")
 
 
 def _grey(image: Array) -> Array:
@@ -121,7 +132,7 @@ def _grey(image: Array) -> Array:
     return image * (_LEVEL / max(float(image.mean()), 1e-9))
 
 
-@lru_cache(_GENERATED_BACKGROUNDS)
+@cache
 def _generated(seed: int) -> Array:
     return Anatomy(np.random.default_rng([1, seed])).image(np.zeros(2))
 
@@ -130,7 +141,7 @@ def _background(rng: Generator, runs: Sequence[Sequence[Frame]]) -> Array:
     """Real or generated anatomy: turned, zoomed, with its contrast changed, perhaps with text."""
     if runs and rng.random() < 0.75:
         run = runs[rng.integers(len(runs))]
-        image = _grey(View(replace(run[int(rng.integers(len(run)))], field=None)).image)
+        image = _grey(View(run[int(rng.integers(len(run)))]).image)
     else:
         image = _generated(int(rng.integers(_GENERATED_BACKGROUNDS)))
     centre = np.array(image.shape[::-1]) / 2

@@ -1,8 +1,10 @@
 """Puts a curve on the middle of the wire, and its ends on the tips, to a fraction of a pixel."""
 
+from functools import cache
+
 import cv2
 import numpy as np
-from scipy.linalg import solveh_banded
+from scipy.linalg.lapack import dpbsv
 
 from intraop.geometry import Array, Curve
 from intraop.wire.evidence import Evidence, to_cells
@@ -10,82 +12,91 @@ from intraop.wire.view import sample
 
 _STEP = 2.0
 _ACROSS = np.arange(-5, 5.1, 0.5)
+_NEAR = np.exp(-0.5 * (_ACROSS / 3) ** 2).astype(np.float32)
+_AROUND = (abs(_ACROSS - _ACROSS[:, None]) < 3.3).astype(np.float32)
 _RIDGE_SIGMA = 1.4
 _BELL = np.exp(-0.5 * (_ACROSS / _RIDGE_SIGMA) ** 2)
 # First and second derivatives, across the curve, of the blurred image.
 _SLOPE = _ACROSS / _RIDGE_SIGMA**2 * _BELL / _BELL.sum()
 _BEND = (_ACROSS**2 / _RIDGE_SIGMA**2 - 1) / _RIDGE_SIGMA**2 * _BELL / _BELL.sum()
 _BEND -= _BEND.mean()
-P = dict(s1=10.0, s2=60.0, img=60.0, cap=3.0, rob=0.7)
+P = dict(s1=10.0, s2=60.0, img=60.0, cap=3.0, rob=0.7, fl=0.01)
 
 
 def on_line(curve: Curve, evidence: Evidence) -> Curve:
     """The curve drawn to the network's centre line, from up to about three pixels away."""
-    curve = _even(curve)
-    offsets, weights = _to_centre_line(curve, evidence)
-    return Curve(_smoothed(curve.points + offsets[:, None] * curve.normals(), weights, P["s1"]))
+    points, normals, strip = _strip(curve)
+    offsets, weights = _to_centre_line(strip, evidence)
+    return _smoothed(points + offsets[:, None] * normals, weights, P["s1"])
 
 
 def centred(curve: Curve, evidence: Evidence) -> Curve:
     """The curve on the image's own ridge, where that is clear, and otherwise on the network's."""
-    curve = _even(_on_tips(on_line(curve, evidence), evidence))
-    seen, seen_weights = _to_centre_line(curve, evidence)
-    strip = sample(evidence.contrast, _strip(curve))
-    bend = cv2.blur((strip @ _BEND)[:, None], (1, 9))[:, 0].clip(1e-3)
-    ridge = -(strip @ _SLOPE) / bend
-    # A crossing or a vessel's wall pulls the image's ridge away from where the network has it.
-    disagreement = cv2.blur((ridge.clip(-2, 2) - seen)[:, None], (1, 5))[:, 0]
+    points, normals, strip = _strip(_on_tips(on_line(curve, evidence), evidence))
+    seen, seen_weights = _to_centre_line(strip, evidence)
+    profiles = sample(evidence.contrast, strip)
+    bend = np.maximum(_along(profiles @ _BEND, 9), 1e-3)
+    ridge = (-(profiles @ _SLOPE) / bend).clip(-2, 2)
     ridge_weights = np.minimum(P["img"] * bend**2, P["cap"]) * seen_weights
-    ridge_weights /= 1 + (disagreement / P["rob"]) ** 4
+    # A crossing or a vessel's wall pulls the image's ridge away from where the network has it.
+    ridge_weights /= 1 + (_along(ridge - seen, 5) / P["rob"]) ** 4
     weights = seen_weights + ridge_weights
-    offsets = (seen * seen_weights + ridge.clip(-2, 2) * ridge_weights) / weights
-    return Curve(_smoothed(curve.points + offsets[:, None] * curve.normals(), weights, P["s2"]))
+    offsets = (seen * seen_weights + ridge * ridge_weights) / weights
+    return _smoothed(points + offsets[:, None] * normals, weights, P["s2"])
 
 
-def _even(curve: Curve) -> Curve:
-    return curve.resampled(min(_STEP, curve.length / 4))
+def _along(values: Array, count: int) -> Array:
+    return cv2.blur(values[None], (count, 1))[0]
 
 
-def _strip(curve: Curve) -> Array:
-    return curve.points[:, None] + _ACROSS[:, None] * curve.normals()[:, None]
+def _strip(curve: Curve) -> tuple[Array, Array, Array]:
+    """Even points on the curve, their normals, and a row of places across the curve at each."""
+    even = curve.resampled(min(_STEP, curve.length / 6))
+    normals = even.normals()
+    places = even.points.view(complex) + _ACROSS * np.ascontiguousarray(normals).view(complex)
+    return even.points, normals, places.astype(np.complex64)[..., None].view(np.float32)
 
 
-def _to_centre_line(curve: Curve, evidence: Evidence) -> tuple[Array, Array]:
+def _to_centre_line(strip: Array, evidence: Evidence) -> tuple[Array, Array]:
     """For each point: the offset along its normal, and how far to trust that."""
-    profile = sample(evidence.line, to_cells(_strip(curve)))
-    peak = (profile * np.exp(-0.5 * (_ACROSS / 3) ** 2)).argmax(axis=1)
+    profile = sample(evidence.line, to_cells(strip))
+    peak = (profile * _NEAR).argmax(axis=1)
     height = profile[np.arange(len(peak)), peak]
-    top = np.maximum(profile - 0.4 * height[:, None], 0) * (
-        abs(_ACROSS - _ACROSS[peak, None]) < 3.3
-    )
+    top = np.maximum(profile - 0.4 * height[:, None], 0) * _AROUND[peak]
     offsets = top @ _ACROSS / (top.sum(axis=1) + 1e-3)
     # A profile with no flanks runs along another line, and says nothing of this one.
-    sharp = np.maximum(height - profile[:, [0, -1]].mean(axis=1), 0)
-    return offsets * np.minimum(height / 0.1, 1), sharp**2 + 0.01
+    sharp = np.maximum(height - (profile[:, 0] + profile[:, -1]) / 2, 0)
+    return offsets * np.minimum(height / 0.1, 1), sharp.astype(float) ** 2 + P["fl"]
 
 
-def _smoothed(points: Array, weights: Array, stiffness: float) -> Array:
+def _smoothed(points: Array, weights: Array, stiffness: float) -> Curve:
     """Weighted least squares with a penalty on third differences, which leaves arcs unshrunk."""
-    count, difference = len(points), np.array([1.0, -3, 3, -1])
-    bands = np.zeros((4, count))
+    bands = stiffness * _penalty(len(points))
+    bands[0] += weights
+    return Curve(dpbsv(bands, points * weights[:, None], lower=1)[1])
+
+
+@cache
+def _penalty(count: int) -> Array:
+    difference, bands = np.array([1.0, -3, 3, -1]), np.zeros((4, count))
     for lag in range(4):
         products = difference[: 4 - lag] * difference[lag:]
-        bands[lag, : count - lag] = stiffness * np.convolve(np.ones(count - 3), products)
-    bands[0] += weights
-    return solveh_banded(bands, points * weights[:, None], lower=True, check_finite=False)
+        bands[lag, : count - lag] = np.convolve(np.ones(count - 3), products)
+    return bands
 
 
 def _on_tips(curve: Curve, evidence: Evidence) -> Curve:
     """Slide each end along the curve to the middle of the nearby peak in its map of tips."""
-    along = np.arange(-5, 5.1, 0.5)
-    for tips in evidence.wire_tip, evidence.catheter_tip:
-        end, inward = curve.points[-1], curve.at(curve.length - 3)
-        direction = (end - inward) / max(np.hypot(*(end - inward)), 1e-9)
-        profile = sample(tips, to_cells(end + along[:, None] * direction))
-        if profile.max() > 0.03 and curve.length > 20:
+    if curve.length < 20:
+        return curve
+    ends, slides = curve.points[[0, -1]], np.zeros(2)
+    outward = ends - curve.at([3, curve.length - 3])
+    outward /= np.hypot(*outward.T)[:, None] + 1e-9
+    for side, tips in enumerate((evidence.catheter_tip, evidence.wire_tip)):
+        profile = sample(tips, to_cells(ends[side] + _ACROSS[:, None] * outward[side]))
+        if profile.max() > 0.03:
             top = np.maximum(profile - 0.4 * profile.max(), 0)
-            slide = top @ along / top.sum()
-            kept = curve.points[curve.arc < curve.length + slide - 0.5]
-            curve = Curve(np.vstack([kept, end + slide * direction]))
-        curve = curve.reversed()
-    return curve
+            slides[side] = top @ _ACROSS / top.sum()
+    kept = (curve.arc > 0.5 - slides[0]) & (curve.arc < curve.length + slides[1] - 0.5)
+    ends += slides[:, None] * outward
+    return Curve(np.vstack([ends[0], curve.points[kept], ends[1]]))

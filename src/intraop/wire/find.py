@@ -18,7 +18,7 @@ _CLICK_REACH = 80.0
 
 def find(evidence: Evidence) -> Curve | None:
     """The most wire-like of the curves traced both ways from the strongest places."""
-    bonus = end_bonus(np.maximum(evidence.catheter_tip, evidence.wire_tip))
+    tips = np.maximum(evidence.catheter_tip, evidence.wire_tip)
     untried = evidence.line * cv2.blur(evidence.line, (7, 7))
     curves = []
     for _ in range(_SEEDS):
@@ -26,11 +26,11 @@ def find(evidence: Evidence) -> Curve | None:
         if strength < 0.02:
             break
         seed = to_pixels(np.array([cell], float))
-        points, _ = trace(evidence, seed, _ANY_HEADING, bonus, _ANY_LENGTH)
+        points = trace(evidence, seed, _ANY_HEADING, tips, _ANY_LENGTH)
         if len(points) > 3:
             # The seed may lie off the middle or on a crossing: trace back through it, then on.
             for keep in (max(len(points) - 8, 3), None):
-                points = _traced_on(points[::-1][:keep], evidence, bonus)
+                points = _traced_on(points[::-1][:keep], evidence, tips)
         tried = np.rint(to_cells(np.vstack([seed, seed, points]))).astype(np.int32)
         cv2.polylines(untried, [tried], False, [0], 7)
         if len(points) * STEP > SHORTEST:
@@ -56,8 +56,7 @@ def find_between(evidence: Evidence, clicks: Array) -> Curve | None:
     paths = [cheapest_path(evidence, *ends)]
     for order in 1, -1:
         start, end = ends[::order]
-        arrival = (-20 * np.hypot(x - end[0], y - end[1])).clip(-2000).astype(np.float32) + 2000
-        path, _ = trace(evidence, start[None], _ANY_HEADING, arrival, _ANY_LENGTH)
+        path = trace(evidence, start[None], _ANY_HEADING, evidence.wire_tip, _ANY_LENGTH, end, 20.0)
         if np.hypot(*(path[-1] - end)) < 2 * STEP and len(path) > 2:
             paths.append(np.vstack([path[:-1], end])[::order])
     curves = [centred(oriented(Curve(path), evidence), evidence) for path in paths]
@@ -75,8 +74,8 @@ def oriented(curve: Curve, evidence: Evidence) -> Curve:
     return curve.reversed() if tipward[0] - tipward[1] > 0.1 else curve
 
 
-def _traced_on(points: Array, evidence: Evidence, bonus: Array) -> Array:
+def _traced_on(points: Array, evidence: Evidence, tips: Array) -> Array:
     behind = points[: max(len(points) - 4, 3)]
     dx, dy = behind[-1] - behind[-3]
     headings = np.arctan2(dy, dx) + np.array([0, -0.2, 0.2])
-    return np.vstack([behind, trace(evidence, behind, headings, bonus, _ANY_LENGTH)[0][1:]])
+    return np.vstack([behind, trace(evidence, behind, headings, tips, _ANY_LENGTH)[1:]])

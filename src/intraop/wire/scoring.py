@@ -7,6 +7,7 @@ import numpy as np
 
 from intraop.errors import InputError
 from intraop.geometry import Curve
+from intraop.wire.view import filled_in
 
 METRICS = ("curve_px", "body_px", "wire_tip_px", "catheter_tip_px", "missed_pct", "false_pct")
 _TIP_SHARE = 0.05  # of the length at each end, which the body leaves out
@@ -40,9 +41,10 @@ class Score:
 
 
 def compare(tracked: Curve | None, truth: Curve, threshold_px: float = 3.0) -> dict[str, float]:
-    """The `METRICS` of one frame. The truth may have been drawn from either end."""
+    """The `METRICS` of one frame. The truth may have been drawn from either end, or sparsely."""
     if tracked is None:
         return {"missed_pct": 100.0}
+    truth = filled_in(truth)
     ours, theirs = (c.resampled(max(1.0, c.length / _MOST_POINTS)) for c in (tracked, truth))
     error, _ = truth.project(ours.points)
     missed, _ = tracked.project(theirs.points)
@@ -53,6 +55,11 @@ def compare(tracked: Curve | None, truth: Curve, threshold_px: float = 3.0) -> d
     rates = 100 * np.mean(missed > threshold_px), 100 * np.mean(error > threshold_px)
     values = error.mean(), body.mean(), wire_tip, catheter_tip, *rates
     return dict(zip(METRICS, map(float, values), strict=True))
+
+
+def is_found(errors: Mapping[str, float]) -> bool:
+    """Whether a frame that was `compare`d is at least 90% right both ways."""
+    return errors["missed_pct"] <= 10 and errors["false_pct"] <= 10
 
 
 def score(

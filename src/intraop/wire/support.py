@@ -8,6 +8,7 @@ from intraop.geometry import Curve, Status
 from intraop.wire.evidence import Evidence, end_bonus, to_cells
 from intraop.wire.view import sample
 
+NOT_SEEN = "No wire is seen."
 SHORTEST = 15.0
 """Anything shorter is not taken for a wire."""
 
@@ -63,9 +64,9 @@ class Support:
         """Status, confidence and reason. A wire found afresh must prove more than one ``expected``."""
         confidence = self.share * min(self.strength / 0.6, 1)
         if self.share < 0.4 or self.length < SHORTEST:
-            return Status.LOST, 0.0, "no wire is seen"
+            return Status.LOST, 0.0, NOT_SEEN
         if self.share < 0.75 or self.gap > 60:
-            return Status.UNCERTAIN, confidence, "part of the wire is not seen"
+            return Status.UNCERTAIN, confidence, "Part of the wire is not seen."
         if self.strength < 0.4 or (not expected and self.length < 60):
-            return Status.UNCERTAIN, confidence, "what is seen may not be a guidewire"
+            return Status.UNCERTAIN, confidence, "What is seen may not be a guidewire."
         return Status.OK, confidence, None

@@ -7,20 +7,28 @@ from numba import njit
 
 from intraop.geometry import Array
 from intraop.wire.evidence import CELL, Evidence, to_cells, to_pixels
+from intraop.wire.evidence import P as EP
 
 STEP = 3.0
 """Pixels between the points of a traced path."""
 
 _TURNS = np.array([0.0, -0.09, 0.09, -0.24, 0.24, -0.55, 0.55])
 _TURN_COSTS = 5 * np.abs(_TURNS) + 8 * _TURNS**2
+_NOWHERE = np.zeros(2)
 _BEAM = 24
 _PATIENCE = 45.0  # The search ends when every path has lost this much since its best.
 
 
 def trace(
-    evidence: Evidence, behind: Array, headings: Array, bonus: Array, length_costs: Array
-) -> tuple[Array, float]:
-    """The best path onward from the last point of ``behind``, and its score.
+    evidence: Evidence,
+    behind: Array,
+    headings: Array,
+    tips: Array,
+    length_costs: Array,
+    goal: Array = _NOWHERE,
+    pull: float = 0.0,
+) -> Array:
+    """The best path onward from the last point of ``behind``.
 
     A path collects reward and pays for turning. It gains nothing by running along itself or
     along ``behind``, so it can cross a loop but not go round it twice.
@@ -31,14 +39,17 @@ def trace(
         The curve so far, with points about `STEP` apart.
     headings
         The directions in which the path may set out, in radians.
-    bonus
-        What the path gains by ending in each cell.
+    tips
+        The map of tips, on which the path gains by ending.
     length_costs
         What it pays for ending after 0, 1, 2... steps. It takes no more steps than that.
+    goal, pull
+        It also pays ``pull`` for each pixel by which it ends short of ``goal``.
     """
     cells = np.ascontiguousarray(to_cells(behind), float)
-    path, score = _beam(evidence.reward, bonus, cells, headings.astype(float), length_costs)
-    return to_pixels(path), score
+    x, y = to_cells(goal)
+    ending = x, y, pull * CELL, EP["eb"]
+    return to_pixels(_beam(evidence.reward, tips, cells, headings, length_costs, ending))
 
 
 def cheapest_path(evidence: Evidence, start: Array, end: Array) -> Array:
@@ -64,10 +75,16 @@ def _retraces(x: float, y: float, heading: float, x0: float, y0: float, heading0
     return (x - x0) ** 2 + (y - y0) ** 2 < 2.0 and abs(np.cos(heading - heading0)) > 0.75
 
 
+@njit(cache=True, fastmath=True, inline="always")
+def _end_gain(tips: Array, x: float, y: float, ending: tuple) -> float:
+    goal_x, goal_y, pull, eb = ending
+    return eb * np.log1p(100 * bilinear(tips, x, y, 0.0)) - pull * np.hypot(x - goal_x, y - goal_y)
+
+
 @njit(cache=True, fastmath=True)
 def _beam(
-    reward: Array, bonus: Array, behind: Array, headings: Array, length_costs: Array
-) -> tuple[Array, float]:
+    reward: Array, tips: Array, behind: Array, headings: Array, length_costs: Array, ending: tuple
+) -> Array:
     steps, stride = len(length_costs), STEP / CELL
     states = np.empty((steps, _BEAM, 5))  # x, y, heading, score, largest turn from the start
     parents = np.zeros((steps, _BEAM), np.int64)
@@ -80,7 +97,7 @@ def _beam(
         old_headings[i] = np.arctan2(
             behind[i + 1, 1] - behind[i, 1], behind[i + 1, 0] - behind[i, 0]
         )
-    best = bilinear(bonus, behind[-1, 0], behind[-1, 1], 0.0) - length_costs[0]
+    best = _end_gain(tips, behind[-1, 0], behind[-1, 1], ending) - length_costs[0]
     best_step, best_state, peak = 0, 0, 0.0
     moves, scores = np.empty((_BEAM * len(_TURNS), 4)), np.empty(_BEAM * len(_TURNS))
     cosines, sines = np.cos(_TURNS), np.sin(_TURNS)
@@ -119,7 +136,7 @@ def _beam(
             state = states[step, alive]
             state[0], state[1], state[2], state[3], state[4] = x, y, heading, score, turned
             parents[step, alive] = parent
-            total = score + bilinear(bonus, x, y, 0.0) - length_costs[step]
+            total = score + _end_gain(tips, x, y, ending) - length_costs[step]
             if total > best:
                 best, best_step, best_state = total, step, alive
             alive += 1
@@ -133,7 +150,7 @@ def _beam(
     for step in range(best_step, -1, -1):
         path[step, 0], path[step, 1] = states[step, best_state, 0], states[step, best_state, 1]
         best_state = parents[step, best_state]
-    return path, best
+    return path
 
 
 @njit(cache=True)

@@ -4,6 +4,7 @@ import os
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
+from zipfile import is_zipfile
 
 import cv2
 import numpy as np
@@ -17,8 +18,8 @@ from intraop.wire.evidence import Evidence, look
 from intraop.wire.find import find, find_between, oriented
 from intraop.wire.follow import follow
 from intraop.wire.paper import Detectors, Settings, follow_paper
-from intraop.wire.support import SHORTEST, Support, merit
-from intraop.wire.view import View
+from intraop.wire.support import NOT_SEEN, SHORTEST, Support, merit
+from intraop.wire.view import View, filled_in
 
 ModelPath = str | os.PathLike[str] | None
 
@@ -31,7 +32,7 @@ class _Sighting:
     curve: Curve | None
     status: Status = Status.LOST
     confidence: float = 0.0
-    reason: str | None = "no wire is seen"
+    reason: str | None = NOT_SEEN
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class WireTracker:
         ``"paper"`` follows the wire as Wang et al. do. With either method, the network finds a
         lost wire and sets the status.
     model
-        A file from ``intraop train wire``: a network, or boosting trees (``.npz``).
+        A file from ``intraop train wire``: a network, or the boosting trees of the paper.
     """
 
     def __init__(
@@ -72,7 +73,7 @@ class WireTracker:
     ) -> None:
         if method not in ("default", "paper"):
             raise InputError(f"There is no method {method!r}; choose 'default' or 'paper'.")
-        trees = Path(model) if model and Path(model).suffix.lower() == ".npz" else None
+        trees = Path(model) if model and is_zipfile(model) else None
         if trees and method != "paper":
             raise InputError(f"{trees} holds boosting trees, which only the paper's method uses.")
         self._network = Network("wire", None if trees else model, device)
@@ -87,7 +88,8 @@ class WireTracker:
         """Forget the wire. It is taken from ``init`` or ``ends`` in the next frame, or found."""
         if init is not None and ends is not None:
             raise InputError("Give the wire's curve or its two ends, not both.")
-        self._given, self._ends = init, None if ends is None else _checked_ends(ends)
+        self._given = None if init is None else filled_in(init)
+        self._ends = None if ends is None else _checked_ends(ends)
         self._memory: _Memory | None = None
         self._shape: tuple[int, ...] | None = None
 
@@ -96,9 +98,9 @@ class WireTracker:
         image = np.random.default_rng(0).normal(120, 3, (320, 320))
         cv2.line(image, (80, 80), (240, 160), [90], 2)
         evidence = look(self._network, View(Frame(image)))
-        curve = Curve([[80, 80], [160, 120], [240, 160]]).spline(2)
+        curve = Curve([[80, 80], [240, 160]]).resampled(2)
         find_between(evidence, curve.points[[0, -1]])
-        follow(curve, evidence)
+        _recovered(_Sighting(None), curve, evidence)
         if self._detectors:
             follow_paper(curve, evidence.contrast, evidence.contrast, self._detectors, Settings())
 
@@ -135,13 +137,12 @@ class WireTracker:
         curve = Curve(points)
         if curve.length < SHORTEST:
             raise InputError(f"The wire given for frame {index} is too short to follow.")
-        curve = curve.spline(2.0)
         evidence = look(self._network, view, curve).suited_to(curve)
         self._given, curve = None, oriented(curve, evidence)
         nearby = follow(curve, evidence)
         seen = _judged(nearby, evidence, expected=True)
         if np.median(nearby.project(curve.points)[0]) > 3 or seen.curve is None:
-            seen = _Sighting(curve, Status.UNCERTAIN, 0.0, "no wire is seen along the given curve")
+            seen = _Sighting(curve, Status.UNCERTAIN, 0.0, "No wire is seen along the given curve.")
         return self._remember(replace(seen, curve=curve), evidence)
 
     def _find(self, view: View) -> _Sighting:
@@ -175,7 +176,7 @@ class WireTracker:
             return self._remember(seen, evidence)
         self._memory = replace(memory, age=memory.age + 1)
         if memory.age < _COASTING_FRAMES:
-            return _Sighting(memory.curve, Status.UNCERTAIN, 0.0, "the wire was last seen here")
+            return _Sighting(memory.curve, Status.UNCERTAIN, 0.0, "The wire was last seen here.")
         return seen
 
     def _look(self, view: View, memory: _Memory, around: Curve | None) -> Evidence:

@@ -44,6 +44,12 @@ class View:
         return Curve((curve.points + 0.5) * self.zoom - 0.5)
 
 
+def filled_in(curve: Curve) -> Curve:
+    """A user's curve: if it has few points, the spline through them."""
+    sparse = np.diff(curve.arc).max() > 6
+    return curve.spline(max(2.0, curve.length / 2000)) if sparse else curve
+
+
 def _shrunk(image: Array, size: Array) -> Array:
     # Whole factors are many times faster than the general case, so they go first.
     factor = int(min(image.shape[::-1] // size))
