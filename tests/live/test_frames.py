@@ -194,3 +194,12 @@ def test_x_ray_in_colour_among_other_images():
     (arrival,) = assembler.ready(0)
     np.testing.assert_array_equal(arrival.frame.image, grey.content.pixels[0, ..., 0])
     assert arrival.frame.spacing_mm == pytest.approx((0.2, 0.3))
+
+
+@pytest.mark.parametrize("hidden", [np.eye(4), PROBE_FROM_IMAGE])
+def test_with_no_status_at_all_an_embedded_pose_that_is_no_pose_is_noticed(hidden):
+    poses = [hidden if n == 5 else truth(t) for n, t in enumerate(TIMES)]
+    batches = [
+        (t, [image(t, "Image_Reference", pose)]) for t, pose in zip(TIMES, poses, strict=True)
+    ]
+    assert posed(assembled(batches)) == [n != 5 for n in range(len(TIMES))]

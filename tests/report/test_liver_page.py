@@ -61,7 +61,7 @@ def test_outlines_and_slices_with_and_without_compensation(sections):
         vein = min(loops, key=lambda loop: np.ptp(loop))
         np.testing.assert_allclose((vein.min(axis=0) + vein.max(axis=0)) / 2, centre, atol=0.5)
         bright = np.argwhere(decoded(shot["images"][image])[..., 0] > 170).mean(axis=0)[::-1]
-        np.testing.assert_allclose((bright + 0.5) * 240 / 224 - 0.5, centre, atol=0.7)
+        np.testing.assert_allclose((bright + 0.5) * 240 / 192 - 0.5, centre, atol=0.7)
     assert player["plots"][0]["series"] == {
         "left": [0, None],
         "back": [0, None],

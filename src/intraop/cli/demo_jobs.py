@@ -8,17 +8,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from intraop import io
 from intraop.cli import live_jobs, liver_jobs, wire_jobs
 from intraop.cli.options import DemoJob, LiveLiverJob, LiverTrackJob, LiveWireJob, WireTrackJob
 from intraop.cli.progress import SILENT, Progress
 from intraop.cli.results import write_report
 from intraop.geometry import Frame, Status, WireEstimate
+from intraop.geometry.transforms import apply
 from intraop.live.replay import replay
 from intraop.live.server import Server
 from intraop.live.session import Session
 from intraop.report.page import Section
-from intraop.simulate.ultrasound import liver_case
+from intraop.simulate.ultrasound import Exam, liver_case
 from intraop.simulate.xray import wire_case
 
 
@@ -71,6 +74,9 @@ class _Cases:
                 with self._inputs.file(name) as path:
                     io.write_volume(path, volume)
                 options[option] = self._inputs.path / name
+        with self._inputs.file("landmarks.csv") as path:
+            header = [f"{space}_{axis}" for space in ("reference", "ct") for axis in "xyz"]
+            io.write_table(path, ["frame", *header], _landmarks(exam))
         options["sweep"] = self._save_frames("sweep", exam.sweep, "Simulating a sweep")
         recording = self._save_frames("breathing", exam.frames, "Simulating breathing")
         if not self._job.live:
@@ -104,3 +110,10 @@ class _Cases:
             finally:
                 stop.set()
                 player.join()
+
+
+def _landmarks(exam: Exam) -> Iterator[list[float]]:
+    """Where the tumour's centre truly is in every tenth frame, and in the CT."""
+    for frame in range(0, len(exam.frames), 10):
+        seen = apply(np.linalg.inv(exam.truth(frame)), exam.target)
+        yield [frame, *seen.round(3).tolist(), *exam.target.round(3).tolist()]

@@ -29,7 +29,7 @@ def detect(job: WireDetectJob) -> None:
 @command(app, "enhance")
 def enhance(job: WireEnhanceJob) -> None:
     """Average a tracked run so that a faint wire stands out."""
-    from intraop.cli import wire_jobs
+    from intraop.cli import printing, wire_jobs
 
     printing.print_result(wire_jobs.enhance(job), job.out)
 

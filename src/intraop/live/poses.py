@@ -116,7 +116,9 @@ class Poses:
             if key.endswith("TransformStatus"):
                 self._add_field(key.removesuffix("TransformStatus"), time_s, status, fields)
         if frame := _embedded_frame(name, matrix):
-            valid = not _is_identity(matrix)
+            # A hidden probe's identity, times the calibration, is the calibration.
+            unmoved = (np.eye(4), *(() if _ON_PROBE.search(frame) else self._calibration.values()))
+            valid = not any(np.abs(matrix - each)[:3, [0, 1, 3]].max() < 1e-3 for each in unmoved)
             self._add(self._embedded, ("Image", frame), time_s, matrix if valid else None)
 
     def at(self, time_s: float) -> Pose:

@@ -15,7 +15,7 @@ from intraop.report.pictures import data_url
 from intraop.report.redact import Redaction
 from intraop.report.timeline import Timeline, mark
 
-_ULTRASOUND_SIDE, _CT_SIDE = 640, 224
+_ULTRASOUND_SIDE, _CT_SIDE = 640, 192
 _AXES = ("left", "back", "head")
 
 
