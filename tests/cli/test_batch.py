@@ -174,7 +174,7 @@ def test_a_csv_of_cases_as_a_spreadsheet_saves_it(tmp_path):
     assert (job.end_points(), job.fps, job.spacing()) == ([[10, 20], [30, 40]], 7.5, (0.25, 0.25))
     assert (job.method, job.init_frame) == ("paper", 3)
     assert (second.name, second.job.fps) == ("_A-2", 15)
-    assert third.name == "z" and "line 5: fps is 'fast'" in str(third.job)
+    assert third.name == "z" and "line 5: FPS is 'fast'" in str(third.job)
 
 
 def test_the_files_beside_a_run_go_with_it(tmp_path):

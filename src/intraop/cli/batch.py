@@ -68,9 +68,9 @@ def liver(job: LiverBatchJob) -> None:
 
 
 def _run(job: BatchJob) -> None:
-    from intraop.cli import batch_jobs, terminal
+    from intraop.cli import batch_jobs, printing, terminal
 
-    rows, screen = batch_jobs.run(job, terminal.Terminal()), terminal.console()
+    rows, screen = batch_jobs.run(job, terminal.Terminal()), printing.console()
     for row in rows:
         if row.status != "ok":
             screen.print(f"{row.name}: {row.status}. {row.reason}")

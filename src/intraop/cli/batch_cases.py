@@ -142,20 +142,20 @@ def _value(row: Row, column: str, hint: Any) -> Any:
     text = row.text(column)
     if get_origin(hint) is Literal:
         if text.lower() not in get_args(hint):
-            raise row.error(f"{column} is {text!r}, not {' or '.join(get_args(hint))}")
+            raise row.refusal(column, f"not {' or '.join(get_args(hint))}")
         return text.lower()
     kind = next((each for each in get_args(hint) if each is not NoneType), hint)
     if kind is Path:
         return row.file(column)
     if kind is bool:
         if text.lower() not in _YES + _NO:
-            raise row.error(f"{column} is {text!r}, not yes or no")
+            raise row.refusal(column, "not yes or no")
         return text.lower() in _YES
     if kind in (int, float):
         return row.whole(column) if kind is int else row.number(column)
     if get_origin(kind) is tuple:
         if len(parts := re.sub(r",\s+", ",", text).split()) != 2:
-            raise row.error(f"{column} is {text!r}; write two points, as in 180,82 405,330")
+            raise row.refusal(column, "not two points as in 180,82 405,330")
         return tuple(parts)
     # One number with a decimal comma would pass for a pair.
     return str(row.number(column)) if column == "spacingmm" and row.decimal_comma else text

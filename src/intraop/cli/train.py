@@ -83,10 +83,10 @@ def liver(job: LiverTrainJob) -> None:
 
 def _run(job: TrainJob) -> None:
     require("train", "torch", "onnx")
-    from intraop.cli import terminal, train_jobs
+    from intraop.cli import printing, terminal, train_jobs
 
     scores = train_jobs.run(job, terminal.Terminal())
     if scores["metrics"] or job.json:
-        terminal.print_scores(scores, job.json)
+        printing.print_scores(scores, job.json)
     else:
-        terminal.console().print(scores["summary"])
+        printing.console().print(scores["summary"])

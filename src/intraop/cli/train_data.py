@@ -97,9 +97,9 @@ class WireData(Data):
 
     def score(self, patients: list[str], model: Path | None) -> dict[str, float]:
         runs, empty = self._runs(patients)
-        self.scored_on = "Finding the wire unaided in the labelled frames"
+        self.scored_on = "Errors in the labelled frames"
         if not runs:
-            self.scored_on = "Finding simulated wires unaided on the runs"
+            self.scored_on = "Errors for simulated wires over the runs"
             for seed, run in enumerate(empty):
                 first = run[0].image
                 case = wire_case(seed, 10, background=[first * (255 / max(first.max(), 255))])

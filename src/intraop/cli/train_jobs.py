@@ -114,10 +114,10 @@ def _scores(
         models = {"shipped": None, **({"start": start} if start else {}), "yours": model}
         for name, path in models.items():
             rows.setdefault(name, []).append(data.score(patients, path))
-    return {
-        name: {
-            key: float(np.mean([each[key] for each in scores if np.isfinite(each[key])] or np.nan))
-            for key in scores[0]
-        }
-        for name, scores in rows.items()
-    }
+    measures = dict.fromkeys(key for scores in rows.values() for each in scores for key in each)
+
+    def mean(scores: list[dict[str, float]], key: str) -> float:
+        known = [each[key] for each in scores if np.isfinite(each.get(key, np.nan))]
+        return float(np.mean(known or np.nan))
+
+    return {name: {key: mean(scores, key) for key in measures} for name, scores in rows.items()}

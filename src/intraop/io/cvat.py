@@ -12,6 +12,7 @@ from intraop.errors import InputError
 from intraop.geometry import Array, Curve
 from intraop.io.run import Run
 from intraop.io.sources import natural_order, read_xml, reading
+from intraop.io.tables import format_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +76,7 @@ def write_cvat(path: Path, curves: Iterable[tuple[int, Curve | None]], run: Run)
         stream.write("" if names else '<track id="0" label="wire" source="auto">\n')
         for frame, curve in curves:
             if curve is not None:
-                points = ";".join(f"{x:.2f},{y:.2f}" for x, y in (curve.points + 0.5).tolist())
+                points = format_rows("%.2f,%.2f", ";", curve.points + 0.5)
             shape = f'occluded="0" z_order="0" points="{points}"/>'
             if names:
                 stream.write(

@@ -8,13 +8,12 @@ import numpy as np
 from intraop.geometry import Curve, LiverEstimate, Registration, Status, WireEstimate
 from intraop.geometry.transforms import LPS_FROM_RAS
 from intraop.io.cvat import write_cvat
-from intraop.io.estimates import rounded
 from intraop.io.markups import write_curve_markups
 from intraop.io.plus_writer import write_transform_sequence
 from intraop.io.results import ResultFolder
 from intraop.io.run import Run
 from intraop.io.sources import Format, PathLike, format_of
-from intraop.io.tables import write_table
+from intraop.io.tables import format_rows, write_table
 from intraop.io.transforms import write_itk_transform
 
 _TARGET_COLUMNS = (
@@ -34,10 +33,10 @@ def export_wire(out: ResultFolder, run: Run) -> None:
     def measured() -> Iterator[tuple[int, Curve | None]]:
         return ((e.frame, e.curve if e.status is Status.OK else None) for e in _wire(out))
 
-    with out.file("wire.csv") as partial:
-        header = ["frame", "time_s", "status", "confidence", "point", "x_px", "y_px"]
-        header += ["x_mm", "y_mm"] if run.spacing_mm else []
-        write_table(partial, header, (row for e in _wire(out) for row in _wire_rows(e, run)))
+    with out.file("wire.csv") as partial, partial.open("w", encoding="ascii") as stream:
+        millimetres = ",x_mm,y_mm" if run.spacing_mm else ""
+        stream.write(f"frame,time_s,status,confidence,point,x_px,y_px{millimetres}\n")
+        stream.writelines(_wire_rows(estimate, run) for estimate in _wire(out))
     with out.file("wire.mrk.json") as partial:
         write_curve_markups(partial, ((f, c) for f, c in measured() if c is not None), run.layout)
     with out.file("wire.cvat.xml") as partial:
@@ -103,15 +102,17 @@ def _liver(out: ResultFolder) -> Iterator[LiverEstimate]:
     return (each for each in out.estimates() if isinstance(each, LiverEstimate))
 
 
-def _wire_rows(estimate: WireEstimate, run: Run) -> list[list[object]]:
-    start: list[object] = [estimate.frame, estimate.time_s, estimate.status, estimate.confidence]
+def _wire_rows(estimate: WireEstimate, run: Run) -> str:
+    time_s = "" if estimate.time_s is None else estimate.time_s
+    start = f"{estimate.frame},{time_s},{estimate.status},{estimate.confidence}"
     if estimate.curve is None:
-        return [start + [None] * (5 if run.spacing_mm else 3)]
+        return start + "," * (5 if run.spacing_mm else 3) + "\n"
     points = estimate.curve.points
+    columns, row = [np.arange(len(points)), points], start + ",%d,%.2f,%.2f"
     if run.spacing_mm:
         spacing = (run.spacings_mm and run.spacings_mm[estimate.frame]) or run.spacing_mm
-        points = np.hstack([points, points * spacing])
-    return [[*start, place, *point] for place, point in enumerate(rounded(points, 3))]
+        columns, row = [*columns, points * spacing], row + ",%.3f,%.3f"
+    return format_rows(row, "\n", np.column_stack(columns)) + "\n"
 
 
 def _liver_row(estimate: LiverEstimate, length: int) -> list[object]:

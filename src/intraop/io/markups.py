@@ -11,9 +11,9 @@ import numpy as np
 from intraop.errors import InputError
 from intraop.geometry import Array, Curve
 from intraop.geometry.transforms import LPS_FROM_RAS, apply
-from intraop.io.estimates import rounded
 from intraop.io.run import Layout
 from intraop.io.sources import read_json, reading
+from intraop.io.tables import format_rows
 
 _SCHEMA = (
     "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/"
@@ -87,19 +87,19 @@ def place_markup(
 
 def write_curve_markups(path: Path, curves: Iterable[tuple[int, Curve]], layout: Layout) -> None:
     """One curve for each frame, named after it. Only the first is shown at first."""
-    scale = np.array([*layout.slicer_spacing[:2], 0])
     with path.open("w", encoding="utf-8") as stream:
         stream.write(f'{{"@schema": "{_SCHEMA}", "markups": [')
         for count, (frame, curve) in enumerate(curves):
             dense = curve if np.diff(curve.arc).max() < _SPARSE_PX - 1 else curve.resampled(4.0)
-            positions = rounded(np.pad(dense.points, ((0, 0), (0, 1))) * scale, 4)
+            positions = dense.points * layout.slicer_spacing[:2]
+            points = format_rows('{"position": [%.4f, %.4f, 0]}', ", ", positions)
             markup = {
                 "type": "Curve",
                 "name": f"wire frame {frame}",
                 "coordinateSystem": "LPS",
                 "locked": True,
-                "controlPoints": [{"position": position} for position in positions],
                 "display": {"visibility": count == 0, "glyphScale": 0.5, "textScale": 0},
             }
-            stream.write(("," if count else "") + "\n" + json.dumps(markup))
+            entry = f'{json.dumps(markup)[:-1]}, "controlPoints": [{points}]}}'
+            stream.write(("," if count else "") + "\n" + entry)
         stream.write("\n]}\n")

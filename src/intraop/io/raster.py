@@ -101,7 +101,8 @@ class Raster:
 
     def _numbers(self, keys: str, default: str) -> Array:
         text = next((self.fields[key] for key in keys.split() if key in self.fields), default)
-        return np.array(re.sub(r"none|[(),]", " ", text).split(), dtype=float)
+        with reading(self.path, "MetaImage or NRRD"):
+            return np.array(re.sub(r"none|[(),]", " ", text).split(), dtype=float)
 
 
 def read_raster(path: Path) -> Raster:

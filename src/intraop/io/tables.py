@@ -25,9 +25,14 @@ class Row:
     line: int
     cells: dict[str, str]
     decimal_comma: bool
+    titles: dict[str, str]
+    """Each column's name as the file writes it."""
 
     def error(self, cause: str) -> InputError:
         return InputError(f"{self.path}, line {self.line}: {cause}.")
+
+    def refusal(self, column: str, cause: str) -> InputError:
+        return self.error(f"{self.titles.get(column, column)} is {self.text(column)!r}, {cause}")
 
     def text(self, column: str) -> str:
         return self.cells.get(column, "")
@@ -43,10 +48,10 @@ class Row:
             return math.nan
         if self.decimal_comma:
             if "." in text:
-                raise self.error(f"{column} is {text!r}, but other numbers have a decimal comma")
+                raise self.refusal(column, "but other numbers have a decimal comma")
             text = text.replace(",", ".")
         if not (_NUMBER.fullmatch(text) and math.isfinite(float(text))):
-            raise self.error(f"{column} is {self.text(column)!r}, which is not a number")
+            raise self.refusal(column, "which is not a number")
         return float(text)
 
     def numbers(self, columns: Iterable[str], *, gaps: bool = False) -> Array:
@@ -55,7 +60,7 @@ class Row:
     def whole(self, column: str) -> int:
         value = self.number(column)
         if value < 0 or not value.is_integer():
-            raise self.error(f"{column} is {self.text(column)!r}; it must count from 0")
+            raise self.refusal(column, "but it must count from 0")
         return int(value)
 
 
@@ -85,17 +90,20 @@ def read_table(path: PathLike, is_header: Callable[[list[str]], bool], needs: st
             )
             for cells in islice(lines, _TITLE_ROWS):
                 if is_header(columns := [_column_name(cell) for cell in cells]):
-                    headers.append((columns, lines))
+                    headers.append((columns, dict(zip(columns, cells, strict=True)), lines))
                     break
         if not headers:
             raise InputError(f"{path} has no header row for {needs}.")
-        columns, lines = max(headers, key=lambda header: len(header[0]))
+        columns, titles, lines = max(headers, key=lambda header: len(header[0]))
         body = [(lines.line_num, [cell.strip() for cell in cells]) for cells in lines]
     if repeated := [name for name in columns if name and columns.count(name) > 1]:
         raise InputError(f"{path} has more than one column {repeated[0]!r}.")
     body = [(line, cells) for line, cells in body if any(cells) and not cells[0].startswith("#")]
     comma = any(re.fullmatch(r"[-+−]?\d+,\d+([eE][-+]?\d+)?", c) for _, row in body for c in row)
-    rows = [Row(path, line, dict(zip(columns, cells, strict=False)), comma) for line, cells in body]
+    rows = [
+        Row(path, line, dict(zip(columns, cells, strict=False)), comma, titles)
+        for line, cells in body
+    ]
     for row, (_, cells) in zip(rows, body, strict=True):
         if any(cells[len(columns) :]) and path.suffix.lower() != ".fcsv":
             raise row.error("there are more values than columns, as when numbers hold commas")
@@ -110,6 +118,11 @@ def write_table(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[o
         writer = csv.writer(stream)
         writer.writerow(header)
         writer.writerows([_as_text(cell) for cell in row] for row in rows)
+
+
+def format_rows(row: str, between: str, values: Array) -> str:
+    """Each row of numbers in a ``%`` template. One call for all is several times as quick."""
+    return between.join([row] * len(values)) % tuple(values.ravel().tolist())
 
 
 def _as_text(cell: object) -> object:

@@ -49,8 +49,8 @@ def _read_registration(path: Path) -> Array:
         if not isinstance(document, dict):
             raise KeyError("ct_from_reference")
         check_format(path, document)
-        if document.get("status", "ok") != "ok":
-            raise InputError(f"{path} records a registration that failed, so it cannot be a start.")
+        if (status := document.get("status", "ok")) != "ok":
+            raise InputError(f"{path} has the status {status!r}; only an 'ok' one can be a start.")
         return np.array(document["ct_from_reference"], dtype=float)
 
 

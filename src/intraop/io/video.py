@@ -16,13 +16,29 @@ _BLOCK = 16
 
 
 def open_video(path: Path) -> Run:
-    size, times_s, stated_s = _survey(path)
-    limits.check_frames(path, *size, len(times_s))
-    if times_s[-1] < 0.98 * stated_s - 2 * np.diff(times_s).max(initial=0.05):
-        raise InputError(
-            f"{path} is cut short: it states {stated_s:.1f} s, but ends at {times_s[-1]:.1f} s."
-        )
-    return Run(path, "video", len(times_s), size, _Decoder(path, times_s).load, times_s)
+    """Decodes it all once, since neither the header nor the packets tell which frames are shown."""
+    capture = _capture(path)
+    if not capture.isOpened():
+        raise InputError(f"{path} is a video that is damaged, cut short or in an unknown codec.")
+    size = int(capture.get(cv2.CAP_PROP_FRAME_WIDTH)), int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT))
+    stated, fps = capture.get(cv2.CAP_PROP_FRAME_COUNT), capture.get(cv2.CAP_PROP_FPS)
+    limits.check_frames(path, *size, max(int(stated), 1))
+    stamps: list[float] = []
+    while len(stamps) <= limits.FRAMES and capture.grab():
+        stamps.append(capture.get(cv2.CAP_PROP_POS_MSEC))
+    limits.check_frames(path, *size, len(stamps))
+    times_s: Array | None = (np.array(stamps) - stamps[0]) / 1000
+    if (np.diff(stamps) <= 0).any():  # The container keeps no time for each frame.
+        times_s = np.arange(len(stamps)) / fps if fps > 0 else None
+    run = Run(path, "video", len(stamps), size, _Decoder(path, np.array(stamps)).load, times_s)
+    if _packets(path) < stated and fps > 0 and max(stamps) / 1000 < 0.98 * (stated - 3) / fps:
+        with path.open("rb") as stream:
+            start = stream.read(8)
+        # Only AVI and MP4 count their frames. The others state a length, which may be the sound's.
+        if b"RIFF" in start or b"ftyp" in start:
+            raise InputError(f"{path} is cut short: it holds {len(run)} of {stated:.0f} frames.")
+        run.notes.append("The video ends before its stated length; it may be cut short.")
+    return run
 
 
 class VideoWriter:
@@ -63,30 +79,18 @@ def _capture(path: Path) -> cv2.VideoCapture:
     return cv2.VideoCapture(str(path.resolve()), cv2.CAP_FFMPEG)
 
 
-def _survey(path: Path) -> tuple[tuple[int, int], Array, float]:
-    """The size, each frame's time and the stated duration, from the packets without decoding."""
+def _packets(path: Path) -> int:
+    """How many frames are stored. A trimmed clip stores some that it does not show."""
     capture = _capture(path)
-    if not capture.isOpened():
-        raise InputError(f"{path} is a video that is damaged, cut short or in an unknown codec.")
-    size = int(capture.get(cv2.CAP_PROP_FRAME_WIDTH)), int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT))
-    fps = capture.get(cv2.CAP_PROP_FPS) or 25.0
-    stated_s = capture.get(cv2.CAP_PROP_FRAME_COUNT) / fps
     capture.set(cv2.CAP_PROP_FORMAT, -1)
-    times: list[float] = []
-    while len(times) <= limits.FRAMES and capture.grab():
-        times.append(capture.get(cv2.CAP_PROP_POS_MSEC) / 1000)
-    times_s = np.sort(times)
-    if (np.diff(times_s) <= 0).any():  # The container keeps no time for each frame.
-        times_s = np.arange(len(times)) / fps
-    # A trimmed clip starts with packets that are decoded but not shown.
-    return size, times_s[times_s >= 0], stated_s
+    return sum(1 for _ in iter(capture.grab, False))
 
 
 class _Decoder:
     """Decodes forwards. A step back decodes a block again, which serves the next steps too."""
 
-    def __init__(self, path: Path, times_s: Array) -> None:
-        self._path, self._times_s = path, times_s
+    def __init__(self, path: Path, stamps_ms: Array) -> None:
+        self._path, self._stamps_ms = path, stamps_ms
         self._capture = _capture(path)
         self._grabbed = -1
         self._kept: dict[int, Array] = {}
@@ -103,12 +107,12 @@ class _Decoder:
     def _rewind(self, index: int) -> None:
         """OpenCV's seek is not exact, so the time of the frame that it reaches says where it is."""
         if index > _BLOCK:
-            self._capture.set(cv2.CAP_PROP_POS_MSEC, self._times_s[index - 2] * 1000)
+            self._capture.set(cv2.CAP_PROP_POS_MSEC, self._stamps_ms[index - 4])
             if self._capture.grab():
-                time_s = self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-                reached = np.flatnonzero(np.abs(self._times_s[1 : index + 1] - time_s) < 1e-4)
-                if reached.size:
-                    self._grabbed = int(reached[0]) + 1
+                stamp = self._capture.get(cv2.CAP_PROP_POS_MSEC)
+                reached = np.flatnonzero(np.abs(self._stamps_ms - stamp) < 0.1)
+                if len(reached) == 1 and 0 < reached[0] <= index:
+                    self._grabbed = int(reached[0])
                     return
         self._capture, self._grabbed = _capture(self._path), -1
 
