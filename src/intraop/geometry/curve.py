@@ -14,12 +14,12 @@ class Curve:
         points = np.array(points, dtype=float)
         if points.ndim != 2 or points.shape[1] != 2 or not np.isfinite(points).all():
             raise InputError("A curve needs a list of finite (x, y) points.")
-        steps = np.hypot(*np.diff(points, axis=0).T)
+        steps = np.hypot(*(points[1:] - points[:-1]).T)
         moved = steps > 1e-9
         if not moved.any():
             raise InputError("A curve needs at least two different points.")
-        self.points: Array = points[np.r_[True, moved]]
-        self.arc: Array = np.r_[0.0, np.cumsum(steps[moved])]
+        self.points: Array = points[np.concatenate([[True], moved])]
+        self.arc: Array = np.concatenate([[0.0], np.cumsum(steps[moved])])
         """Distance along the curve of each point."""
 
     def __repr__(self) -> str:
@@ -49,7 +49,8 @@ class Curve:
 
     def tangents(self) -> Array:
         """Unit direction at each point."""
-        direction = np.gradient(self.points, axis=0)
+        padded = np.concatenate([self.points[:1], self.points, self.points[-1:]])
+        direction = padded[2:] - padded[:-2]
         return direction / np.maximum(np.hypot(*direction.T), 1e-12)[:, None]
 
     def normals(self) -> Array:

@@ -22,7 +22,7 @@ def blurred(volume: Volume, sigma_mm: float) -> Volume:
 
 
 def signed_distance(mask: Volume, limit_mm: float) -> Volume:
-    """Millimetres to the mask's surface, negative inside, exact up to ``limit_mm`` and then flat."""
+    """Millimetres to the mask's surface, negative inside, and at most ``limit_mm``."""
     spacing = mask.spacing_mm[0]
     limit = int(np.ceil(limit_mm / spacing + 0.5))
     inside = mask.array > 0.5

@@ -34,6 +34,8 @@ def _agreement(
             x, y, z, weight = cells[m, 0], cells[m, 1], cells[m, 2], cells[m, AREA]
             i, j, k = mapped(first, x, y, z)
             value = trilinear(contrast, i, j, k)[0]
+            if cells[m, LIVER] < 0.5 and abs(value) < 0.01:
+                continue  # Masks often leave out the vessels beside the liver.
             both += weight * value * cells[m, CONTRAST]
             seen += weight * cells[m, CONTRAST] ** 2
             expected += weight * value**2

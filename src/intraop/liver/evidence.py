@@ -55,8 +55,8 @@ class Evidence:
         contrast = blur(vessel, 0.85 * DETAIL_MM) - blur(vessel, SURROUND_MM)
         # Shadows hide vessels, and masks often leave out those outside the liver, such as the cava.
         lit = np.clip(8 * blur(coarse(seen.brightness), SURROUND_MM) - 0.6, 0, 1)
-        near = blur(liver, SURROUND_MM)
-        trust = np.maximum(np.clip(3 * near - 1.5, 0, 1) * np.maximum(lit, vessel), 0.25 * vessel)
+        within = np.clip(3 * blur(liver, SURROUND_MM) - 1.5, 0, 1)
+        trust = np.maximum(within * np.maximum(lit, vessel), 0.2 * vessel)
         rows, columns = np.nonzero(trust > 0.1)
         cells = np.empty((len(rows), 7))
         cells[:, POINT] = apply(pose, np.column_stack([columns, rows]) * _CELL_PX + 1)
@@ -67,7 +67,7 @@ class Evidence:
         depth_mm = np.arange(len(seen.liver), dtype=np.float32)[:, None] * float(spacing[1])
         free = np.clip(depth_mm / _NEAR_FIELD_MM * 2 - 1.5, 0.15, 1)
         surface = _outline(seen.liver, np.clip(2 * seen.boundary - 0.5, 0, 1) * free, pose, 3)
-        vessels = _outline(seen.vessel, 0.3 + 0.7 * seen.liver, pose, 1)
+        vessels = _outline(seen.vessel, 0.15 + 0.85 * _enlarged(within, seen.liver.shape), pose, 1)
         return cls(vessels, surface, cells, pose[:3, 1] / spacing[1])
 
     @classmethod
@@ -124,6 +124,10 @@ def spread_over(weights: Array, count: int) -> Array:
     """``count`` indexes at even steps through the running total of the weights."""
     total = np.cumsum(weights)
     return np.searchsorted(total, (np.arange(count) + 0.5) / count * total[-1])
+
+
+def _enlarged(cells: Array, shape: tuple[int, ...]) -> Array:
+    return cv2.resize(cells, (shape[1], shape[0]))
 
 
 def _thinned(rows: Array, count: int, interest: Array | float = 1.0) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from intraop.geometry import Array, Status
 from intraop.liver.breathing import ANY_BREATH, BreathingModel
 from intraop.liver.evidence import Evidence
-from intraop.liver.match import Match, apart_mm
+from intraop.liver.match import Match, apart_mm, least_sure
 from intraop.liver.refine import Prior
 from intraop.liver.search import FrameSearch
 
@@ -15,6 +15,7 @@ ANY_START = np.diag(np.r_[np.diag(ANY_BREATH)[:3], [40.0**2] * 3])
 
 _FEW_VESSELS_MM = 25.0
 """Less outline than this can neither find the liver nor contradict a pose."""
+_MANY_VESSELS_MM = 75.0
 _OK_MM, _UNLOCK_MM = 2.5, 5.0
 _COAST_S = 2.0
 _MOVED_S = 1.5
@@ -45,7 +46,7 @@ def judged_alone(match: Match, evidence: Evidence) -> Belief:
     confidence = _sureness(match, evidence)
     if confidence >= 0.5 and _spread_mm(covariance) < _OK_MM:
         return Belief(Status.OK, confidence, match.motion, covariance)
-    reason = FEW_VESSELS if evidence.vessel_mm < 3 * _FEW_VESSELS_MM else NO_MATCH
+    reason = FEW_VESSELS if evidence.vessel_mm < _MANY_VESSELS_MM else NO_MATCH
     if match.score < 0.15:
         return Belief(Status.LOST, 0.0, reason=reason)
     return Belief(
@@ -65,8 +66,8 @@ class Follower:
         self._breathing = BreathingModel()
         self._locked = False
         self._usual = 0.0  # The running correlation.
-        self._measured_s = self._searched_s = self._agreed_s = -np.inf
-        self._contradicted_s = np.inf
+        self._measured_s = self._searched_s = self._agreed_s = self._seen_s = -np.inf
+        self._unmatched_s = 0.0  # For how long plenty of vessels have matched nothing.
 
     def predicted(self, time_s: float, reason: str | None = None) -> Belief:
         """The breathing model's word, for a moment without a measurement."""
@@ -84,31 +85,30 @@ class Follower:
         if plain and self._in_doubt(time_s, match, evidence):
             match = self._look_everywhere(time_s, evidence, match)
 
-        if _contradicts(match, evidence):
-            self._locked = False
-            if plain:
-                self._contradicted_s = min(self._contradicted_s, time_s)
-            if time_s - self._contradicted_s > _MOVED_S:
-                return Belief(Status.LOST, 0.0, reason=MOVED)
-            return self.predicted(time_s, NO_MATCH if plain else FEW_VESSELS)
-        covariance = self._breathing.correct(time_s, match.motion, match.information)
-        self._measured_s = time_s
-        if plain:
-            self._usual += 0.1 * (match.correlation - self._usual)
-            if self._locked and match.correlation > 0.3:
-                self._agreed_s, self._contradicted_s = time_s, np.inf
+        contradicted = _contradicts(match, evidence)
+        self._locked &= not contradicted
+        if self._locked and plain and match.correlation > 0.3:
+            self._agreed_s, self._unmatched_s = time_s, 0.0
+        elif not self._locked and evidence.vessel_mm > _MANY_VESSELS_MM:
+            self._unmatched_s += min(abs(time_s - self._seen_s), 0.2)
+        self._seen_s = time_s
+        reason = NO_MATCH if evidence.vessel_mm > _MANY_VESSELS_MM else FEW_VESSELS
+        if contradicted:
+            belief = self.predicted(time_s, reason)
+        else:
+            belief = self._corrected(time_s, match, reason)
+            self._usual += 0.1 * plain * (match.correlation - self._usual)
+        return Belief(Status.LOST, 0.0, reason=MOVED) if self._unmatched_s > _MOVED_S else belief
 
-        spread = _spread_mm(covariance)
+    def _corrected(self, time_s: float, match: Match, reason: str) -> Belief:
+        covariance = self._breathing.correct(time_s, match.motion, match.information)
+        self._measured_s, spread = time_s, _spread_mm(covariance)
         if np.linalg.norm(match.motion[:3]) > _MAX_TURN:
             reason = MOVED
-        elif not self._locked and time_s - self._contradicted_s > _MOVED_S:
-            return Belief(Status.LOST, 0.0, reason=MOVED)
-        elif self._locked and spread < _OK_MM and time_s - self._agreed_s < _COAST_S:
-            return Belief(Status.OK, 1 - 0.5 * spread / _OK_MM, match.motion, covariance)
-        else:
-            reason = NO_MATCH if evidence.vessel_mm > 3 * _FEW_VESSELS_MM else FEW_VESSELS
-        if not self._locked:
+        elif not self._locked:
             covariance = covariance + ANY_BREATH / 4
+        elif spread < _OK_MM and abs(time_s - self._agreed_s) < _COAST_S:
+            return Belief(Status.OK, 1 - 0.5 * spread / _OK_MM, match.motion, covariance)
         return Belief(Status.UNCERTAIN, 0.45 / (1 + spread / 5), match.motion, covariance, reason)
 
     def _prior(self, time_s: float) -> Prior:
@@ -130,7 +130,7 @@ class Follower:
         if gap_mm < 4 and far.score < near.score + 0.1:
             self._locked |= sure
             return near
-        if sure and (not self._locked or far.score > near.score + 0.08):
+        if sure and far.score > near.score + (0.12 if self._locked else 0.0):
             self._breathing.restart(time_s, far.motion)
             self._locked = True
             return self._search.near(evidence, self._prior(time_s))
@@ -140,17 +140,18 @@ class Follower:
 
 def _sureness(match: Match, evidence: Evidence) -> float:
     """From 0 to 1, and above one half when a search everywhere has one clear answer."""
-    margins = (
-        (match.lead - 1.15) / 0.1,
+    return least_sure(
+        (match.lead - 1.12 - 2 * max(0.6 - match.score, 0)) / 0.1,
         (match.correlation - 0.42) / 0.08,
-        (evidence.vessel_mm - 45) / 20,
+        (evidence.vessel_mm - 35) / 15,
         (0.2 - match.outside) / 0.05,
     )
-    return float(1 / (1 + np.exp(-np.clip(min(margins), -20, 20))))
 
 
 def _contradicts(match: Match, evidence: Evidence) -> bool:
     expected = 0.3 * np.clip(evidence.vessel_mm / _FEW_VESSELS_MM / 2 - 0.5, 0, 1)
+    if match.surface_fit > 0.6 and evidence.vessel_mm < _MANY_VESSELS_MM:
+        expected = 0
     return match.outside > 0.25 or (expected > 0 and match.correlation < expected)
 
 

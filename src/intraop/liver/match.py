@@ -10,9 +10,6 @@ from intraop.liver.anatomy import Anatomy
 from intraop.liver.evidence import LENGTH, POINT, Evidence
 from intraop.liver.refine import Fits
 
-DISTINCT_MM = 8.0
-"""Poses that put the evidence this far apart are rivals."""
-
 
 @dataclass(frozen=True, eq=False)
 class Match:
@@ -46,19 +43,26 @@ def scores(anatomy: Anatomy, evidence: Evidence, fits: Fits) -> tuple[Array, Arr
     """For each fit: its score, correlation and share outside the liver."""
     correlation, outside = agreement(anatomy, evidence, fits.poses)
     vessel_mm, surface_mm = evidence.vessel_mm, evidence.surface[:, LENGTH].sum()
-    vessels = (0.7 * correlation + 0.3 * fits.fitting[:, 0]) * vessel_mm / (vessel_mm + 15)
-    surface = 0.15 * fits.fitting[:, 1] * surface_mm / (surface_mm + 60)
+    vessels = (0.7 * correlation + 0.3 * fits.fitting[:, 0]) * vessel_mm / (vessel_mm + 25)
+    surface = 0.35 * fits.fitting[:, 1] * surface_mm / (surface_mm + 80)
     return vessels + surface - 0.7 * outside, correlation, outside
 
 
 def best_match(
-    anatomy: Anatomy, evidence: Evidence, fits: Fits, cost: Array | float = 0.0
+    anatomy: Anatomy,
+    evidence: Evidence,
+    fits: Fits,
+    rival_mm: float = 8.0,
+    cost: Array | float = 0.0,
 ) -> Match:
-    """The fit with the best score, after taking off a ``cost`` for each."""
+    """The fit with the best score, after taking off a ``cost`` for each.
+
+    Its rivals are the fits that put the evidence over ``rival_mm`` away.
+    """
     score, correlation, outside = scores(anatomy, evidence, fits)
     score = score - cost
     best = int(np.argmax(score))
-    rivals = score[apart_mm(evidence, fits.poses, fits.poses[best]) > DISTINCT_MM]
+    rivals = score[apart_mm(evidence, fits.poses, fits.poses[best]) > rival_mm]
     lead = score[best] / max(rivals.max(), 0.05) if len(rivals) else np.inf
     return Match(
         fits.poses[best],
@@ -68,6 +72,11 @@ def best_match(
         score=float(score[best]),
         lead=float(lead),
     )
+
+
+def least_sure(*margins: float) -> float:
+    """A confidence from 0 to 1 that is above one half when every margin is positive."""
+    return float(1 / (1 + np.exp(-np.clip(min(margins), -20, 20))))
 
 
 def apart_mm(evidence: Evidence, poses: Array, pose: Array) -> Array:

@@ -134,7 +134,7 @@ def _maximised(
     generations: int,
     settled: float,
 ) -> tuple[Array, float]:
-    """The best sample of CMA-ES and its value. It stops once the samples spread less than ``settled``."""
+    """The best sample of CMA-ES and its value. It stops once their spread is ``settled``."""
     from cmaes import CMA
 
     strategy = CMA(start, step, population_size=population, seed=0)
@@ -168,7 +168,7 @@ def touches(fields: Fields, point: Array, shift: Array) -> bool:
 
 @register_jitable
 def orientation(fields: Fields, point: Array, plane: Array, shift: Array) -> float:
-    """One term of Eq. 2. Away from the CT's vessels it is the floor, so small overlaps can't win."""
+    """One term of Eq. 2. Off the CT's vessels it is the floor, so a small overlap can't win."""
     x, y, z = mapped(fields[2], point[0] + shift[0], point[1] + shift[1], point[2] + shift[2])
     if not _is_set(fields[1], x, y, z):
         return FLOOR

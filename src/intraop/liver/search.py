@@ -10,13 +10,13 @@ from intraop.liver.anatomy import Anatomy
 from intraop.liver.evidence import Evidence
 from intraop.liver.match import Match, apart_mm, best_match, scores
 from intraop.liver.refine import NARROW, WIDE, Prior, moved, refine
-from intraop.liver.shifts import ShiftSearch
+from intraop.liver.shifts import shift_search
 
 REACH_MM = 110.0
 """No shift from the start pose is longer."""
 
 _GROUPS = (24, 16, 6, 6)
-_PEAKS, _FINALISTS = 64, 12
+_PEAKS, _FINALISTS = 56, 10
 
 
 class FrameSearch:
@@ -24,7 +24,7 @@ class FrameSearch:
 
     def __init__(self, anatomy: Anatomy, start: Array, device: Device) -> None:
         self._anatomy, self._start = anatomy, start
-        self._shifts = ShiftSearch(anatomy, 2.5, device)
+        self._shifts = shift_search(anatomy, 2.5, device)
 
     def near(self, evidence: Evidence, prior: Prior) -> Match:
         """From the prediction and, while that is loose, from along its loosest direction."""
@@ -53,7 +53,7 @@ class FrameSearch:
         fits = refine(self._anatomy, evidence, self._start, starts, free, NARROW)
         gaps = fits.motions - prior.mean
         surprise = np.einsum("ni,ij,nj->n", gaps, np.linalg.inv(prior.covariance), gaps)
-        return best_match(self._anatomy, evidence, fits, 0.04 * np.log1p(surprise / 8))
+        return best_match(self._anatomy, evidence, fits, cost=0.06 * np.log1p(surprise / 8))
 
     def at(self, evidence: Evidence, prior: Prior, motion: Array) -> Match:
         """The measures of a motion that was found by other means, which is left as it is.

@@ -7,6 +7,7 @@ A point far outside the liver wraps into another row; such poses fail the checks
 """
 
 from concurrent.futures import ThreadPoolExecutor
+from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
@@ -25,6 +26,7 @@ NO_SCORE = np.iinfo(np.int16).min
 _REACH_MM = 200.0
 _LARGEST = 60
 """No byte is larger, so that the sum of up to 512 fits in 16 bits."""
+_MADE: WeakKeyDictionary[Anatomy, dict[tuple[float, Device], "ShiftSearch"]] = WeakKeyDictionary()
 
 
 class ShiftSearch:
@@ -101,6 +103,14 @@ class ShiftSearch:
     def _places(self, cells: Array) -> Array:
         voxels = np.column_stack(np.unravel_index(cells, self._grid.array.shape)[::-1])
         return apply(self._grid.world_from_voxel, voxels)
+
+
+def shift_search(anatomy: Anatomy, spacing_mm: float, device: Device) -> ShiftSearch:
+    """One that is made once and kept for as long as the anatomy lives."""
+    made = _MADE.setdefault(anatomy, {})
+    if (spacing_mm, device) not in made:
+        made[spacing_mm, device] = ShiftSearch(anatomy, spacing_mm, device)
+    return made[spacing_mm, device]
 
 
 @register_jitable(inline="always")

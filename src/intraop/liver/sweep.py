@@ -14,7 +14,7 @@ from intraop.liver.evidence import POINT, VESSEL, Evidence, usable_pose
 from intraop.liver.match import Match
 from intraop.liver.paper import overlap_search
 from intraop.liver.segment import Segmenter
-from intraop.liver.sweep_search import measured, search_everywhere, search_near
+from intraop.liver.sweep_search import confidence, measured, search
 
 _MAX_FRAMES = 400
 """A longer sweep is thinned evenly, so that memory and time stay flat."""
@@ -86,33 +86,28 @@ def register_sweep(
     if not evidence.shows_liver or evidence.vessel_mm < _LEAST_VESSEL_MM:
         reason = "The sweep shows too few vessels. Sweep slowly across the large veins."
         return Registration(False, 0.0, None, reason)
-    match = register_evidence(evidence, anatomy, guess, device)
     if method == "paper":
-        match = measured(
-            anatomy, evidence, overlap_search(anatomy, sweep.vessels(), evidence, guess), match
-        )
-    return judged(match)
+        pose = overlap_search(anatomy, sweep.vessels(), evidence, guess)
+        return _judged(measured(anatomy, evidence, pose, search(anatomy, evidence, guess, device)))
+    return register_evidence(evidence, anatomy, guess, device)
 
 
 def register_evidence(
     evidence: Evidence, anatomy: Anatomy, guess: Array | None = None, device: Device = "cpu"
-) -> Match:
-    evidence = evidence.thinned(6000, 1500, 20000)
-    poses = search_everywhere(anatomy, evidence, device)
-    return search_near(anatomy, evidence, poses, guess)
+) -> Registration:
+    """The default method, for frames that have been segmented by any means."""
+    return _judged(search(anatomy, evidence, guess, device))
 
 
-def judged(match: Match) -> Registration:
-    margin = min((match.lead - 1.3) / 0.12, (match.correlation - 0.25) / 0.06)
-    confidence = float(1 / (1 + np.exp(-np.clip(margin, -20, 20))))
-    if confidence >= 0.5:
-        return Registration(True, confidence, match.pose)
+def _judged(match: Match) -> Registration:
+    if confidence(match) >= 0.5:
+        return Registration(True, confidence(match), match.pose)
     reason = (
         "No place in the CT clearly matches the sweep. Check that both show the same patient and "
         "that the calibration fits the scanner's depth; then sweep more of the large veins in one "
         "held breath, or give landmarks."
     )
-    return Registration(False, confidence, match.pose, reason)
+    return Registration(False, confidence(match), match.pose, reason)
 
 
 def _from_landmarks(reference: Array, ct: Array) -> Array:

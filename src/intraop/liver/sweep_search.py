@@ -10,25 +10,41 @@ from intraop.geometry import Array, Device
 from intraop.geometry.transforms import apply, rigid
 from intraop.liver.anatomy import Anatomy
 from intraop.liver.evidence import Evidence
-from intraop.liver.match import DISTINCT_MM, Match, apart_mm, best_match, scores
+from intraop.liver.match import Match, apart_mm, best_match, least_sure, scores
 from intraop.liver.refine import NARROW, WIDE, Fits, Prior, refine
-from intraop.liver.shifts import ShiftSearch
+from intraop.liver.shifts import ShiftSearch, shift_search
 
 ROTATIONS = 14000
 """Over all of SO(3), which leaves none farther than about 8° from one of them."""
 
 _GROUPS = (20, 0, 4, 3)
 _CANDIDATES, _FINALISTS = 600, 40
+_RIVAL_MM = 16.0
+_WHOLE = (6000, 1500, 20000)
+_USUAL_BEAM = np.array([0.6, 0.75, 0.28])
 _ANY_POSE = np.diag(np.square([0.3, 0.3, 0.3, 30.0, 30.0, 30.0]))
 
 
-def search_everywhere(anatomy: Anatomy, evidence: Evidence, device: Device) -> Array:
-    """Rough poses, best first."""
-    turns = _rotations()
-    # The beam enters from the front or the right (+y or +x in LPS), or well past either.
-    beams = turns @ evidence.beam
-    turns = turns[beams @ np.array([0.6, 0.75, 0.28]) > -0.15]
-    places, score = ShiftSearch(anatomy, 4.0, device).best(evidence, turns, _GROUPS)
+def search(anatomy: Anatomy, evidence: Evidence, guess: Array | None, device: Device) -> Match:
+    """First where the beam enters from the front or the right, and if nothing is clear, anywhere."""
+    evidence = evidence.thinned(*_WHOLE)
+    shifts, turns = shift_search(anatomy, 4.0, device), _rotations()
+    usual = turns @ evidence.beam @ _USUAL_BEAM > 0.1
+    poses = _rough(shifts, evidence, turns[usual])
+    match = _best_near(anatomy, evidence, poses, guess)
+    if confidence(match) < 0.9:
+        poses = np.concatenate([poses, _rough(shifts, evidence, turns[~usual])])
+        match = _best_near(anatomy, evidence, poses, guess)
+    return match
+
+
+def confidence(match: Match) -> float:
+    """From 0 to 1, and above one half when the match is good and no rival comes near it."""
+    return least_sure((match.lead - 1.5) / 0.15, (match.correlation - 0.25) / 0.05)
+
+
+def _rough(shifts: ShiftSearch, evidence: Evidence, turns: Array) -> Array:
+    places, score = shifts.best(evidence, turns, _GROUPS)
     best = np.argsort(-score, kind="stable")[:_CANDIDATES]
     poses = np.tile(np.eye(4), (len(best), 1, 1))
     poses[:, :3, :3] = turns[best]
@@ -36,7 +52,7 @@ def search_everywhere(anatomy: Anatomy, evidence: Evidence, device: Device) -> A
     return poses
 
 
-def search_near(anatomy: Anatomy, evidence: Evidence, poses: Array, guess: Array | None) -> Match:
+def _best_near(anatomy: Anatomy, evidence: Evidence, poses: Array, guess: Array | None) -> Match:
     """The best of these poses, and of a cloud around ``guess``, after refinement."""
     if guess is not None:
         rng, centre = np.random.default_rng(0), apply(guess, evidence.centre)
@@ -48,15 +64,17 @@ def search_near(anatomy: Anatomy, evidence: Evidence, poses: Array, guess: Array
     finalists = []
     while len(ranked) and len(finalists) < _FINALISTS:
         finalists.append(ranked[0])
-        ranked = ranked[apart_mm(evidence, ranked, ranked[0]) > DISTINCT_MM / 2]
+        ranked = ranked[apart_mm(evidence, ranked, ranked[0]) > _RIVAL_MM / 3]
     sample = evidence.thinned(1500, 300, 1)
     fits = _refined(anatomy, sample, np.array(finalists), np.r_[WIDE[2:], NARROW])
-    return best_match(anatomy, evidence, _refined(anatomy, evidence, fits.poses, NARROW[3:]))
+    return best_match(
+        anatomy, evidence, _refined(anatomy, evidence, fits.poses, NARROW[3:]), _RIVAL_MM
+    )
 
 
 def measured(anatomy: Anatomy, evidence: Evidence, pose: Array, best: Match) -> Match:
     """The measures of a pose found by other means. It leads only if it is the ``best`` one."""
-    evidence = evidence.thinned(6000, 1500, 20000)
+    evidence = evidence.thinned(*_WHOLE)
     fits = _refined(anatomy, evidence, pose[None], NARROW[:1])
     fits.poses[0] = pose
     agreed = apart_mm(evidence, pose, best.pose) < 4

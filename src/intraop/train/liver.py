@@ -50,7 +50,7 @@ def train_liver(
         network.shape, network.dropout.p = replace(network.shape, dropout=0.5), 0.5
         optimiser = torch.optim.SGD(network.parameters(), lr=0.05, momentum=0.85)
     else:
-        drawn = simulated_examples(anatomies, min(2 * steps, 7000), seed)
+        drawn = simulated_examples(anatomies, min(2 * steps, 6000), seed)
         pools += [[Stored.of(example) for example in drawn]] * 2
         optimiser = Muon(network, 0.0007 if start else 0.01)
 
@@ -70,6 +70,7 @@ def score_liver(examples: Iterable[Example], model: Path | None = None) -> dict[
     both, either = np.zeros(len(CLASSES)), np.zeros(len(CLASSES))
     for example in examples:
         found = segmenter.segment(example.image).masks(example.image.shape) & (example.truth >= 0)
+        found[..., 1] &= example.has_vessel_labels
         true = example.truth >= 50
         both += (found & true).sum(axis=(0, 1))
         either += found.sum(axis=(0, 1)) + true.sum(axis=(0, 1))

@@ -76,14 +76,16 @@ def _other_scanner(grey: Array, rng: np.random.Generator) -> Array:
     """Other sharpness, speckle, gain curve and gamma."""
     smooth = cv2.GaussianBlur(grey, (0, 0), rng.uniform(0.6, 1.5))
     grey = np.maximum(smooth + rng.uniform(0.3, 1.9) * (grey - smooth), 0)
+    if rng.random() < 0.35:  # Clutter fills small vessels in.
+        grey += rng.uniform(0, 0.6) * np.maximum(cv2.blur(smooth, (11, 7)) - smooth, 0)
     if rng.random() < 0.4:
         speckle = _noise(rng, int(rng.integers(80, CANVAS[0])), int(rng.integers(120, CANVAS[1])))
         grey += speckle * rng.uniform(0, 0.2) * (grey if rng.random() < 0.6 else grey.mean())
     gain = (
-        0.13 * _noise(rng, 3, 4)
+        rng.uniform(0.05, 0.3) * _noise(rng, 4, 4)
         + np.linspace(0, rng.normal(-0.1, 0.3), CANVAS[1], dtype=np.float32)[:, None]
     )
-    return (np.maximum(grey, 0) * np.exp(gain)) ** np.float32(np.exp(rng.normal(0.05, 0.25)))
+    return (np.maximum(grey, 0) * np.exp(gain)) ** np.float32(np.exp(rng.normal(0.1, 0.28)))
 
 
 def _noise(rng: np.random.Generator, columns: int, rows: int) -> Array:
@@ -95,8 +97,10 @@ def _shadow(matrix: Array, rng: np.random.Generator) -> Array:
     apex = matrix @ (_STORED[0] / 2, -0.28 * _STORED[1], 1)
     x = np.arange(CANVAS[0], dtype=np.float32) - float(apex[0])
     y = np.arange(CANVAS[1], dtype=np.float32)[:, None]
-    across = (x / (y - float(min(apex[1], -10))) - rng.uniform(-0.6, 0.6)) / rng.uniform(0.02, 0.15)
-    start = np.clip((y - rng.uniform(0, 50)) / 8, 0, 1)
+    across = (x / (y - float(min(apex[1], -10))) - rng.uniform(-0.6, 0.6)) / rng.uniform(
+        0.12, 0.4
+    ) ** 2
+    start = np.clip((y - rng.uniform(0, 11) ** 2) / 8, 0, 1)
     return rng.uniform(0.4, 1) * start * np.clip(rng.uniform(1.2, 3) * (1 - np.abs(across)), 0, 1)
 
 

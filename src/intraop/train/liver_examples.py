@@ -10,9 +10,10 @@ import cv2
 import numpy as np
 
 from intraop.geometry import Array, Volume
-from intraop.geometry.transforms import rigid
+from intraop.geometry.transforms import apply, rigid
 from intraop.liver.segment import Label
 from intraop.simulate.ultrasound import Body, Exam, generate_liver
+from intraop.simulate.ultrasound.body import Ellipsoid
 
 UNKNOWN = -1
 
@@ -35,6 +36,8 @@ class Example:
     image: Array
     truth: Array
     patient: str
+    has_vessel_labels: bool = True
+    """If not, the truth says only where there is no vessel, which cannot be scored."""
 
     @classmethod
     def from_labels(cls, image: Array, labels: Array, patient: str) -> "Example":
@@ -73,7 +76,7 @@ def aul_examples(folder: Path, held_out: bool) -> Iterator[Example]:
             truth = _aul_truth(
                 image, outlines[name], _picture(vessels) if vessels.exists() else None
             )
-            yield Example(image, truth, patient)
+            yield Example(image, truth, patient, vessels.exists())
 
 
 def simulated_examples(
@@ -81,7 +84,7 @@ def simulated_examples(
 ) -> Iterator[Example]:
     """Frames of these (liver, vessels) masks and of generated livers, each on its own scanner.
 
-    One in twelve looks past the liver or into the air.
+    One in ten shows other organs or the air.
     """
     rng = np.random.default_rng([seed, 3])
     generated = max(len(anatomies) * 2 // 3, min(count // 200, 6), 1)
@@ -90,12 +93,7 @@ def simulated_examples(
         body = Body(*masks)
         for _ in range(number, count, len(bodies)):
             exam = Exam(body, int(rng.integers(10**6, 2**31)), 1, size=(448, 352))
-            hand = rigid(rng.normal(0, (0.2, 0.3, 0.1)), rng.normal(0, (5, 2, 5)))
-            if rng.random() < 0.06:
-                hand = rigid((0, 0, rng.uniform(1, 3)), rng.normal(0, 40, 3))
-            elif rng.random() < 0.025:
-                exam.look = replace(exam.look, shadows=np.array([[0, 9, rng.uniform(2, 15), 70]]))
-            frame, labels = exam.view(hand, exam.breathing.held(0), 0, 0)
+            frame, labels = exam.view(_varied(exam, rng), exam.breathing.held(0), 0, 0)
             shares = [labels.liver, labels.vessel, labels.boundary, labels.visible]
             *shares, visible = (exam.scanner.scan_convert(np.float32(each)) for each in shares)  # type: ignore[arg-type]
             truth = np.rint(100 * np.dstack(shares)).astype(np.int8)
@@ -103,6 +101,36 @@ def simulated_examples(
                 truth[:] = 0
             truth[..., 0][(visible < 0.5) & (truth[..., 0] > 0)] = UNKNOWN
             yield Example(frame.image, truth, f"simulated {number}")
+
+
+def _varied(exam: Exam, rng: np.random.Generator) -> Array:
+    """Take the exam beyond a usual liver study, and give a move of the probe."""
+    elsewhere = rng.random() < 0.08
+    if rng.random() < (0.5 if elsewhere else 0.15):  # Phased arrays, flat probes, other depths.
+        radius_mm = np.exp(rng.uniform(np.log(5), np.log(200)))
+        half_angle = min(rng.uniform(0.55, 0.8), 45 / radius_mm)
+        shape = {"radius_mm": radius_mm, "half_angle": half_angle, "depth_mm": rng.uniform(90, 230)}
+        exam.scanner = replace(exam.scanner, **shape)
+    if rng.random() < 0.25:  # A ligament or a stone casts a narrow shadow from within the liver.
+        narrow = rng.uniform((-0.7, 0.01, 30, 10), (0.7, 0.09, 100, 30))
+        exam.look = replace(exam.look, shadows=np.vstack([exam.look.shadows, narrow]))
+    if rng.random() < 0.02:
+        exam.look = replace(exam.look, shadows=np.array([[0, 9, rng.uniform(2, 15), 70]]))
+    if not elsewhere:
+        return rigid(rng.normal(0, (0.2, 0.3, 0.1)), rng.normal(0, (5, 2, 5)))
+
+    def organ(smallest_mm: float, largest_mm: float) -> Ellipsoid:
+        centre = apply(exam.ct_from_probe @ hand, rng.uniform((-35, 35, -8), (35, 115, 8)))
+        axes = rigid(rng.normal(0, 2, 3))[:3, :3]
+        return Ellipsoid(centre, rng.uniform(smallest_mm, largest_mm, 3), axes)
+
+    hand = rigid((0, 0, np.pi), (0, -40, 0))
+    pools = tuple(organ(14, 50) for _ in range(rng.integers(0, 5)))  # A heart, or a bladder.
+    kidney = organ(20, 55) if rng.random() < 0.4 else exam.organs.kidney
+    exam.organs = replace(exam.organs, cava=None, fluid=pools, kidney=kidney, lung_z=1e6)
+    if len(pools) < 2:  # Even tissue with nothing in it might as well be liver.
+        exam.look = replace(exam.look, clutter_db=rng.uniform(3, 7))
+    return hand
 
 
 def _aul_truth(

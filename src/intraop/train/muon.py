@@ -21,7 +21,9 @@ class Muon(torch.optim.AdamW):
         for weight in self.param_groups[0]["params"]:
             state = self.state[weight]
             state.setdefault("step", torch.zeros(()))  # AdamW looks for it on resuming.
-            momentum = state.setdefault("momentum", torch.zeros_like(weight)).lerp_(weight.grad, 0.08)
+            momentum = state.setdefault("momentum", torch.zeros_like(weight)).lerp_(
+                weight.grad, 0.08
+            )
             update = _orthogonal(weight.grad.lerp(momentum, 0.92).reshape(len(weight), -1))
             weight.mul_(1 - 0.03 * rate).sub_(update.view(weight.shape), alpha=rate)
             weight.grad = None

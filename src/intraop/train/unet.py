@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from io import BytesIO
+from itertools import pairwise
 from pathlib import Path
 
 import onnx
@@ -50,15 +51,13 @@ class UNet(nn.Module):
         self.shape = shape
         widths, fold = shape.widths, shape.fold
         entries = [self._layer(shape.inputs, widths[0], 3 * fold, fold, fold)]
-        entries += [self._layer(a, b, 3, 2) for a, b in zip(widths, widths[1:], strict=False)]
+        entries += [self._layer(a, b, 3, 2) for a, b in pairwise(widths)]
         self.down = nn.ModuleList(
             nn.Sequential(entry, *(self._layer(width, width) for _ in range(depth)))
             for entry, width, depth in zip(entries, widths, shape.depths, strict=True)
         )
         self.dropout = nn.Dropout2d(shape.dropout)
-        self.narrow = nn.ModuleList(
-            nn.Conv2d(b, a, 1) for a, b in zip(widths, widths[1:], strict=False)
-        )
+        self.narrow = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in pairwise(widths))
         self.up = nn.ModuleList(self._layer(width, width) for width in widths[:-1])
         self.head = nn.Conv2d(widths[0], shape.outputs * shape.unfold**2, 1)
 
