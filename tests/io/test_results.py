@@ -89,6 +89,13 @@ def test_bad_input_leaves_an_earlier_result_alone(earlier, frames):
     assert contents(earlier) == before
 
 
+def test_a_job_that_wrote_nothing_does_not_block_the_next(tmp_path):
+    with pytest.raises(JobError), ResultFolder(tmp_path) as out:
+        out.write_run(command="live wire")
+        raise JobError("No source.")
+    assert contents(tmp_path) == {}
+
+
 def test_an_input_is_never_overwritten(earlier):
     before = contents(earlier)
     for inputs in ([earlier / "frames.jsonl"], [earlier]):
@@ -231,4 +238,4 @@ def test_a_full_disk_is_a_clear_error_and_leaves_no_half_file(tmp_path):
     assert len(errors) == 6 and all("could not be written" in error for error in errors)
     assert (tmp_path / "0" / "frames.jsonl").read_text().endswith("}\n")
     assert len(read(tmp_path / "1" / "a.igs.mhd")) == 4
-    assert all(sorted(contents(tmp_path / str(n))) == ["run.json"] for n in range(2, 6))
+    assert all(set(contents(tmp_path / str(n))) <= {"run.json"} for n in range(2, 6))

@@ -143,7 +143,7 @@ def _row(case: Case) -> Row:
         lost,
         round(float(timeline["confidence"].mean()), 3),
         round(float(np.median(timeline["latency_ms"])), 1),
-        "" if good else " ".join([section.verdict, *section.notes[:1]]),
+        "" if good else next(iter(section.notes), section.verdict),
     )
 
 

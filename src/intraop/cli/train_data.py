@@ -74,7 +74,9 @@ class WireData(Data):
 
     @property
     def scorable(self) -> list[str]:
-        return list(self._labelled) if len(self._labelled) > 1 else self.patients
+        """Never the only patient with labels, which would leave none to learn from."""
+        unlabelled = [patient for patient in self.patients if patient not in self._labelled]
+        return list(self._labelled) if len(self._labelled) > 1 else unlabelled
 
     def train(
         self,
@@ -136,9 +138,13 @@ class _Ultrasound(Data):
 
     def __init__(self, job: LiverTrainJob) -> None:
         self._job = job
+        self.sources = [
+            path
+            for pattern in job.anatomy or []
+            for path in sorted(pattern.parent.glob(pattern.name)) or [pattern]
+        ]
         self._anatomies = [
-            (io.read_mask(path, "liver"), io.read_mask(path, "vessels"))
-            for path in job.anatomy or []
+            (io.read_mask(path, "liver"), io.read_mask(path, "vessels")) for path in self.sources
         ]
 
     @abstractmethod
@@ -167,7 +173,7 @@ class LiverData(_Ultrasound):
     def __init__(self, job: LiverTrainJob, progress: Progress) -> None:
         super().__init__(job)
         self._entries = _entries(job.data, False, progress)
-        self.sources = _sources(self._entries)
+        self.sources += _sources(self._entries)
         images: Counter[str] = Counter()
         marked = np.zeros(3, int)
         for example in self.examples([entry.patient for entry in self._entries]):
@@ -198,7 +204,7 @@ class AulData(_Ultrasound):
 
     def __init__(self, job: LiverTrainJob) -> None:
         super().__init__(job)
-        self.sources = [job.data]
+        self.sources.append(job.data)
         self._seen, self.own_split = (
             list(dict.fromkeys(example.patient for example in aul_examples(job.data, held_out)))
             for held_out in (False, True)

@@ -1,6 +1,6 @@
 """CVAT XML 1.1. Its coordinates start at a pixel's corner; ours at its centre."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from xml.etree.ElementTree import Element
@@ -55,42 +55,37 @@ def read_cvat(
     return shapes
 
 
-def write_cvat(path: Path, curves: Iterable[tuple[int, Curve | None]], run: Run) -> None:
-    """One track, ``outside`` where there is no curve.
+def cvat_text(curves: Iterable[tuple[int, Curve | None]], run: Run) -> Iterator[str]:
+    """A file with one track, ``outside`` where there is no curve.
 
     CVAT would put pictures named 1, 2, 10 in another order, so those are labelled by name.
     """
     width, height = run.size
     names = run.names if run.names and run.names != sorted(run.names) else None
-    with path.open("w", encoding="utf-8") as stream:
-        stream.write(
-            '<?xml version="1.0" encoding="utf-8"?>\n<annotations>\n<version>1.1</version>\n'
-            f"<meta><task><size>{len(run)}</size>"
-            f"<mode>{'annotation' if names else 'interpolation'}</mode>"
-            "<labels><label><name>wire</name><type>polyline</type></label></labels>"
-            f"<original_size><width>{width}</width><height>{height}</height></original_size>"
-            "</task></meta>\n"
-        )
-        ids = {name: place for place, name in enumerate(sorted(names or []))}
-        points = "0.00,0.00;1.00,1.00"  # A shape that is outside still needs some.
-        stream.write("" if names else '<track id="0" label="wire" source="auto">\n')
-        for frame, curve in curves:
-            if curve is not None:
-                points = format_rows("%.2f,%.2f", ";", curve.points + 0.5)
-            shape = f'occluded="0" z_order="0" points="{points}"/>'
-            if names:
-                stream.write(
-                    f'<image id="{ids[names[frame]]}" name={quoteattr(names[frame])} '
-                    f'width="{width}" height="{height}">'
-                    + ("" if curve is None else f'<polyline label="wire" source="auto" {shape}')
-                    + "</image>\n"
-                )
-            else:
-                outside = int(curve is None)
-                stream.write(
-                    f'<polyline frame="{frame}" keyframe="1" outside="{outside}" {shape}\n'
-                )
-        stream.write(("" if names else "</track>\n") + "</annotations>\n")
+    yield (
+        '<?xml version="1.0" encoding="utf-8"?>\n<annotations>\n<version>1.1</version>\n'
+        f"<meta><task><size>{len(run)}</size>"
+        f"<mode>{'annotation' if names else 'interpolation'}</mode>"
+        "<labels><label><name>wire</name><type>polyline</type></label></labels>"
+        f"<original_size><width>{width}</width><height>{height}</height></original_size>"
+        "</task></meta>\n" + ("" if names else '<track id="0" label="wire" source="auto">\n')
+    )
+    ids = {name: place for place, name in enumerate(sorted(names or []))}
+    points = "0.00,0.00;1.00,1.00"  # A shape that is outside still needs some.
+    for frame, curve in curves:
+        if curve is not None:
+            points = format_rows("%.2f,%.2f", ";", curve.points + 0.5)
+        shape = f'occluded="0" z_order="0" points="{points}"/>'
+        if names:
+            yield (
+                f'<image id="{ids[names[frame]]}" name={quoteattr(names[frame])} '
+                f'width="{width}" height="{height}">'
+                + ("" if curve is None else f'<polyline label="wire" source="auto" {shape}')
+                + "</image>\n"
+            )
+        else:
+            yield f'<polyline frame="{frame}" keyframe="1" outside="{int(curve is None)}" {shape}\n'
+    yield ("" if names else "</track>\n") + "</annotations>\n"
 
 
 def _frames(images: list[Element], names: list[str] | None) -> list[int | None]:

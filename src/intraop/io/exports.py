@@ -1,14 +1,16 @@
 """A result in the formats of other programs."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import tee, zip_longest
 from pathlib import Path
 
 import numpy as np
 
 from intraop.geometry import Curve, LiverEstimate, Registration, Status, WireEstimate
 from intraop.geometry.transforms import LPS_FROM_RAS
-from intraop.io.cvat import write_cvat
-from intraop.io.markups import write_curve_markups
+from intraop.io.cvat import cvat_text
+from intraop.io.markups import curve_markups_text
 from intraop.io.plus_writer import write_transform_sequence
 from intraop.io.results import ResultFolder
 from intraop.io.run import Run
@@ -30,17 +32,22 @@ _TARGET_COLUMNS = (
 def export_wire(out: ResultFolder, run: Run) -> None:
     """``wire.csv``, and the frames that are ``ok`` as ``wire.mrk.json`` and ``wire.cvat.xml``."""
 
-    def measured() -> Iterator[tuple[int, Curve | None]]:
-        return ((e.frame, e.curve if e.status is Status.OK else None) for e in _wire(out))
+    def measured(estimates: Iterator[WireEstimate]) -> Iterator[tuple[int, Curve | None]]:
+        return ((e.frame, e.curve if e.status is Status.OK else None) for e in estimates)
 
-    with out.file("wire.csv") as partial, partial.open("w", encoding="ascii") as stream:
-        millimetres = ",x_mm,y_mm" if run.spacing_mm else ""
-        stream.write(f"frame,time_s,status,confidence,point,x_px,y_px{millimetres}\n")
-        stream.writelines(_wire_rows(estimate, run) for estimate in _wire(out))
-    with out.file("wire.mrk.json") as partial:
-        write_curve_markups(partial, ((f, c) for f, c in measured() if c is not None), run.layout)
-    with out.file("wire.cvat.xml") as partial:
-        write_cvat(partial, measured(), run)
+    # Each gives a piece of text a frame, so in step they need one reading and no memory.
+    first, second, third = tee((e for e in out.estimates() if isinstance(e, WireEstimate)), 3)
+    texts = {
+        "wire.csv": _wire_table(first, run),
+        "wire.mrk.json": curve_markups_text(measured(second), run.layout),
+        "wire.cvat.xml": cvat_text(measured(third), run),
+    }
+    with ExitStack() as stack:
+        paths = [stack.enter_context(out.file(name)) for name in texts]
+        streams = [stack.enter_context(path.open("w", encoding="utf-8")) for path in paths]
+        for pieces in zip_longest(*texts.values(), fillvalue=""):
+            for stream, piece in zip(streams, pieces, strict=True):
+                stream.write(piece)
 
 
 def export_registration(
@@ -94,12 +101,14 @@ def export_liver(out: ResultFolder) -> None:
         write_transform_sequence(partial, "CtToReference", frames)
 
 
-def _wire(out: ResultFolder) -> Iterator[WireEstimate]:
-    return (each for each in out.estimates() if isinstance(each, WireEstimate))
-
-
 def _liver(out: ResultFolder) -> Iterator[LiverEstimate]:
     return (each for each in out.estimates() if isinstance(each, LiverEstimate))
+
+
+def _wire_table(estimates: Iterator[WireEstimate], run: Run) -> Iterator[str]:
+    millimetres = ",x_mm,y_mm" if run.spacing_mm else ""
+    yield f"frame,time_s,status,confidence,point,x_px,y_px{millimetres}\n"
+    yield from (_wire_rows(estimate, run) for estimate in estimates)
 
 
 def _wire_rows(estimate: WireEstimate, run: Run) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -85,21 +85,24 @@ def place_markup(
     return round(places[0, 2]) if frame is None else frame, pixels
 
 
-def write_curve_markups(path: Path, curves: Iterable[tuple[int, Curve]], layout: Layout) -> None:
-    """One curve for each frame, named after it. Only the first is shown at first."""
-    with path.open("w", encoding="utf-8") as stream:
-        stream.write(f'{{"@schema": "{_SCHEMA}", "markups": [')
-        for count, (frame, curve) in enumerate(curves):
-            dense = curve if np.diff(curve.arc).max() < _SPARSE_PX - 1 else curve.resampled(4.0)
-            positions = dense.points * layout.slicer_spacing[:2]
-            points = format_rows('{"position": [%.4f, %.4f, 0]}', ", ", positions)
-            markup = {
-                "type": "Curve",
-                "name": f"wire frame {frame}",
-                "coordinateSystem": "LPS",
-                "locked": True,
-                "display": {"visibility": count == 0, "glyphScale": 0.5, "textScale": 0},
-            }
-            entry = f'{json.dumps(markup)[:-1]}, "controlPoints": [{points}]}}'
-            stream.write(("," if count else "") + "\n" + entry)
-        stream.write("\n]}\n")
+def curve_markups_text(curves: Iterable[tuple[int, Curve | None]], layout: Layout) -> Iterator[str]:
+    """A file with a curve for each frame, named after it. Only the first is shown at first."""
+    yield f'{{"@schema": "{_SCHEMA}", "markups": ['
+    first = True
+    for frame, curve in curves:
+        if curve is None:
+            yield ""
+            continue
+        dense = curve if np.diff(curve.arc).max() < _SPARSE_PX - 1 else curve.resampled(4.0)
+        positions = dense.points * layout.slicer_spacing[:2]
+        points = format_rows('{"position": [%.4f, %.4f, 0]}', ", ", positions)
+        markup = {
+            "type": "Curve",
+            "name": f"wire frame {frame}",
+            "coordinateSystem": "LPS",
+            "locked": True,
+            "display": {"visibility": first, "glyphScale": 0.5, "textScale": 0},
+        }
+        yield f'{"" if first else ","}\n{json.dumps(markup)[:-1]}, "controlPoints": [{points}]}}'
+        first = False
+    yield "\n]}\n"

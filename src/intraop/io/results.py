@@ -86,7 +86,7 @@ class ResultFolder:
         with suppress(Exception):  # The first error is the one to tell.
             # A recording cannot be made again, so it is never given up for an earlier result.
             repeatable = issubclass(kind, InputError) and not self._recording
-            if repeatable and (self.path / _EARLIER).exists():
+            if not self._files or (repeatable and (self.path / _EARLIER).exists()):
                 self._restore()
             else:
                 self._finish(False)
@@ -232,9 +232,10 @@ class ResultFolder:
         self._close_lines()
         for name in [*self._files, "run.json"]:
             (self.path / name).unlink(missing_ok=True)
-        for kept in files_in(self.path / _EARLIER, deep=True):
-            kept.replace(self.path / kept.relative_to(self.path / _EARLIER))
-        shutil.rmtree(self.path / _EARLIER)
+        if (earlier := self.path / _EARLIER).exists():
+            for kept in files_in(earlier, deep=True):
+                kept.replace(self.path / kept.relative_to(earlier))
+            shutil.rmtree(earlier)
 
 
 def read_run_record(path: PathLike) -> dict[str, Any] | None:
