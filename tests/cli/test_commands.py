@@ -1,5 +1,6 @@
 """The commands on the demo's files, as a user runs them."""
 
+import base64
 import json
 import pickle
 import re
@@ -150,6 +151,35 @@ def test_liver_vessels_and_compound(intraop, demo, tmp_path):
     assert np.corrcoef(io.read_volume(volume).sample(as_slicer_stores), shown)[0, 1] > 0.8
 
 
+def test_a_name_burned_into_the_margin_reaches_no_picture(intraop, demo, anatomy, tmp_path):
+    def burned(stem, tracked):
+        frames = io.read(demo / f"inputs/{stem}.igs.mhd")[:6]
+        for frame in frames:
+            image = frame.image.copy()
+            image[:40] = 0
+            cv2.putText(image, f"DOE^JANE 1950-03-04 10:00:0{frame.index}", (6, 22), 0, 0.5, 255)
+            frames[frame.index] = replace(frame, image=image)
+        return saved(tmp_path / f"{stem}.igs.mhd", frames, tracked)
+
+    def in_report(folder):
+        first = re.search('base64,([^"]+)', (tmp_path / folder / "report.html").read_text("utf-8"))
+        return cv2.imdecode(np.frombuffer(base64.b64decode(first[1]), np.uint8), 0)
+
+    xray, ultrasound = burned("xray", False), burned("breathing", True)
+    init, start = demo / "inputs/wire-truth.jsonl", ["--start", demo / "liver"]
+    (tmp_path / "init.jsonl").write_text(init.read_text().splitlines()[0])
+    intraop("wire", "track", xray, "--init", tmp_path / "init.jsonl", "-o", tmp_path / "wire")
+    intraop("wire", "enhance", xray, tmp_path / "wire", "-o", tmp_path / "enhanced")
+    intraop("liver", "track", ultrasound, *anatomy, *start, "-o", tmp_path / "liver")
+    intraop("liver", "segment", ultrasound, "-o", tmp_path / "labels")
+    intraop("liver", "segment", ultrasound, "-o", tmp_path / "kept", "--keep-text")
+    pictures = [in_report(folder) for folder in ("wire", "liver", "labels")]
+    pictures += [picture(tmp_path / f"enhanced/enhanced.{suffix}") for suffix in ("png", "tif")]
+    pictures += [io.read(tmp_path / "wire/overlay.mp4")[3].image]
+    assert [each[6:22, :200].max() < 40 for each in pictures] == [True] * 6
+    assert in_report("kept")[6:22, :200].max() > 150
+
+
 def test_liver_score(intraop, tmp_path):
     results = [(0, "ok", translation((3, 4, 0))), (1, "uncertain", translation((0, 0, 12)))]
     tracked = tmp_path / "frames.jsonl"
@@ -204,3 +234,9 @@ def test_an_earlier_result_needs_overwrite(intraop, demo):
     for command in (["demo"], ["wire", "track", demo / "inputs/xray.igs.mhd"]):
         ran = intraop(*command, "-o", demo)
         assert ran.status == 2 and "--overwrite" in ran.err
+
+
+def test_a_mistake_does_not_stand_in_the_way_of_the_next_try(intraop, demo, tmp_path):
+    command = ["wire", "track", demo / "inputs/xray.igs.mhd", "-o", tmp_path, "--ends", "1,2"]
+    for _ in range(2):
+        assert "outside the image" in intraop(*command, "9000,9000").err

@@ -21,7 +21,8 @@ def blocks(page, language):
 
 def commands(page, language):
     lines = "".join(blocks(page, language)).replace("\\\n", "").splitlines()
-    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("intraop ")]
+    whole = [line for line in lines if line.startswith("intraop ") and "..." not in line]
+    return [shlex.split(line, comments=True)[1:] for line in whole]
 
 
 @pytest.mark.parametrize("name", ["commands.md", "recorded-sweep.md"])

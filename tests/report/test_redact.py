@@ -7,6 +7,7 @@ import pytest
 from intraop import io
 from intraop.geometry import Frame
 from intraop.report.redact import Redaction
+from intraop.simulate.ultrasound import liver_case
 from intraop.simulate.xray import wire_case
 
 TEXTS = ["DOE^JANE", "Li Wu", "1950-03-04", "ID 8841207  Müller, Hans  M 74y", "12:07:{:02}"]
@@ -65,4 +66,14 @@ def test_a_title_on_the_first_frame_alone_is_covered(xray):
 
 @pytest.mark.parametrize("path", ["xray/wire/angioplasty.dcm", "ultrasound/liver_sweep.igs.mha"])
 def test_real_anatomy_is_left_alone(data, path):
-    assert not Redaction(io.read(data / path)).boxes
+    assert not Redaction(io.read(data / path), ultrasound="ultrasound" in path).boxes
+
+
+def test_a_still_fan_is_mostly_left_alone_but_not_the_writing_around_or_over_it():
+    image = liver_case(1, 2).frames[0].image
+    assert uncovered(Redaction([Frame(image)], ultrasound=True), image > 0) > 0.95
+    ink = np.zeros(image.shape, np.uint8)
+    cv2.putText(ink, "DOE^JANE", (4, 20), 0, 0.5, 90, 1)
+    cv2.putText(ink, "1950-03-04", (260, 420), 0, 0.5, 255, 1)
+    frame = Frame(np.maximum(image, ink))
+    assert uncovered(Redaction([frame], ultrasound=True), ink > 60) < 0.01

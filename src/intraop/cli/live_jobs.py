@@ -145,7 +145,8 @@ class _Stream:
         return Recording(self._out if self._job.record else None, tracked)
 
     def redaction(self) -> Redaction:
-        return Redaction(list(self.kept.values()), self._job.keep_text)
+        ultrasound = isinstance(self._job, LiveLiverJob)
+        return Redaction(list(self.kept.values()), self._job.keep_text, ultrasound)
 
     def follow(self, task: Task, assembler: FrameAssembler, attend: Attendant) -> io.Run:
         """Run the session, and describe what came."""

@@ -157,7 +157,7 @@ def track(
         if job.no_report:
             return [describe(summary("Liver", estimates()), job, run), *sections]
         with progress.stage("Writing the report"):
-            redaction = Redaction(run, job.keep_text)
+            redaction = Redaction(run, job.keep_text, ultrasound=True)
             section = liver_section(
                 estimates, run, redaction, patient.anatomy, start, error_mm=error_mm
             )

@@ -10,7 +10,7 @@ from intraop.cli.options import WireDetectJob, WireEnhanceJob, WireTrackJob
 from intraop.cli.progress import SILENT, Progress
 from intraop.cli.results import describe, open_folder, record_job, summary, write_report
 from intraop.errors import InputError, JobError
-from intraop.geometry import Curve, Status, WireEstimate
+from intraop.geometry import Curve, Method, Status, WireEstimate
 from intraop.report.page import Section
 from intraop.report.pictures import Window
 from intraop.report.redact import Redacted, Redaction
@@ -26,35 +26,26 @@ def track(
 ) -> list[Section]:
     """``truth``, one curve a frame, only adds to the report."""
     with open_folder(job, EXPORTS) as out:
-        run, ends = _read(job), job.end_points()
+        run = _read(job)
         given = io.read_curves(job.init, run, job.init_frame) if job.init else {}
         if job.init and not given:
             raise InputError(f"{job.init} holds no wire to start from.")
-        first = next(iter(given.values()), None)
-        tracker = wire.WireTracker(
-            first, ends=ends, method=job.method, model=job.model, device=job.device
-        )
-        with progress.stage("Getting ready"):
-            tracker.warm_up()
+        _prepare(out, "wire track", job, run, progress, job.method)
         estimates = wire.track_run(
-            run, given, ends=ends, method=job.method, model=job.model, device=job.device
+            run, given, ends=job.end_points(), method=job.method, model=job.model, device=job.device
         )
         for estimate in progress.steps(estimates, "Tracking the wire", len(run)):
             out.add(estimate)
-        record_job(out, "wire track", job, run, tracker.model_paths)
         return _finish(out, job, run, progress, truth)
 
 
 def detect(job: WireDetectJob, progress: Progress = SILENT) -> list[Section]:
     with open_folder(job, EXPORTS) as out:
         run = _read(job)
-        tracker = wire.WireTracker(model=job.model, device=job.device)
-        with progress.stage("Getting ready"):
-            tracker.warm_up()
+        _prepare(out, "wire detect", job, run, progress)
         estimates = wire.detect_run(run, ends=job.end_points(), model=job.model, device=job.device)
         for estimate in progress.steps(estimates, "Finding the wire", len(run)):
             out.add(estimate)
-        record_job(out, "wire detect", job, run, tracker.model_paths)
         return _finish(out, job, run, progress)
 
 
@@ -122,6 +113,21 @@ def _read(job: WireDetectJob) -> io.Run:
     run = io.read(job.run, fps=job.fps, spacing_mm=job.spacing(), series=job.series)
     run.require_one_size()
     return run
+
+
+def _prepare(
+    out: io.ResultFolder,
+    command: str,
+    job: WireDetectJob,
+    run: io.Run,
+    progress: Progress,
+    method: Method = "default",
+) -> None:
+    """Load the kernels now, so that no frame's latency includes it."""
+    tracker = wire.WireTracker(method=method, model=job.model, device=job.device)
+    with progress.stage("Getting ready"):
+        tracker.warm_up()
+    record_job(out, command, job, run, tracker.model_paths)
 
 
 def _finish(

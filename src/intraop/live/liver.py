@@ -80,7 +80,8 @@ class LiverTask:
     def update(self, arrival: Arrival) -> LiverEstimate:
         frame = arrival.frame
         if self._sweep is not None:
-            return self.lost(frame, self._add_to_sweep(self._sweep, arrival))
+            self._add_to_sweep(self._sweep, arrival)
+            return self.lost(frame, "A sweep is being made.")
         if self._search:
             return self.lost(frame, "Searching the CT for the sweep.")
         if self._tracker is None:
@@ -121,13 +122,13 @@ class LiverTask:
         self.recording.begin(f"sweep{self._sweeps}")
         self.note = f"Sweep {self._sweeps} has started."
 
-    def _add_to_sweep(self, sweep: Sweep, arrival: Arrival) -> str:
+    def _add_to_sweep(self, sweep: Sweep, arrival: Arrival) -> None:
         self._sweep_reference = self._sweep_reference or arrival.reference
         if arrival.reference and arrival.reference == self._sweep_reference:
             sweep.add(arrival.frame)
+        self.note = f"Sweep {self._sweeps} has {len(sweep)} frames so far."
         if len(sweep) >= MAX_SWEEP_FRAMES:
             self._stop_sweep()
-        return f"Sweeping: {len(sweep)} frames."
 
     def _stop_sweep(self) -> None:
         if self._sweep is None:

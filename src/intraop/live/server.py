@@ -75,8 +75,9 @@ class Server:
         try:
             self._listener = socket.create_server((host, port), family=family)
         except OSError as error:
+            os_reason = str(error.strerror).partition(" (")[0]
             raise InputError(
-                f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port."
+                f"Cannot listen on {host}:{port}: {os_reason}. Check --port and --host."
             ) from error
         self._listener.settimeout(0.1)
         self.host: str = host

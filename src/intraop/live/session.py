@@ -86,17 +86,22 @@ class Session:
 
     def run(self, on_idle: Callable[[], None] = lambda: None) -> None:
         """``on_idle`` is called between frames, when slow work such as drawing delays none."""
-        while not self._stopping.is_set():
-            arrival = self.source.take(_POLL_S)
-            self.task.poll()
-            while not self.commands.empty():
-                self._obey(self.commands.get())
-            if arrival:
-                self._answer(arrival)
-            elif self._stale() and (self._shown or _since(self._published) > _REPEAT_S):
-                self._publish(None, self.source.diagnosis())
-            on_idle()
-        self._publish(None, "The session has ended.")
+        try:
+            while not self._stopping.is_set():
+                self._step()
+                on_idle()
+        finally:
+            self._publish(None, "The session has ended.")
+
+    def _step(self) -> None:
+        arrival = self.source.take(_POLL_S)
+        self.task.poll()
+        for _ in range(self.commands.qsize()):
+            self._obey(self.commands.get())
+        if arrival:
+            self._answer(arrival)
+        elif self._stale() and (self._shown or _since(self._published) > _REPEAT_S):
+            self._publish(None, self.source.diagnosis())
 
     def _stale(self) -> bool:
         return self._last is None or _since(self._last.received) > STALE_S

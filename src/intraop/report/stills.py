@@ -1,6 +1,7 @@
 """The report's sections that are only pictures: an enhanced wire, and segmented ultrasound."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -9,18 +10,23 @@ from intraop.geometry import Array, Frame, Status
 from intraop.report.page import Section
 from intraop.report.pictures import Window, css_colour, data_url, shrink
 from intraop.report.redact import Redaction
-from intraop.wire import Enhanced
+
+if TYPE_CHECKING:
+    from intraop.wire import Enhanced
 
 MAX_SEGMENTED = 24
 _LABELS = {"Liver": (90, 200, 120), "Vessel": (70, 150, 255), "Liver boundary": (255, 150, 30)}
 
 
-def enhanced_section(enhanced: Enhanced, reference: Frame) -> Section:
+def enhanced_section(enhanced: "Enhanced", reference: Frame) -> Section:
     """The box around the wire, in the ``reference`` frame and in the average."""
     points, reach = enhanced.curve.points, max(reference.image.shape) / 12
     left, top = np.maximum(points.min(axis=0) - reach, 0).astype(int)
     right, bottom = (points.max(axis=0) + reach).astype(int)
     single, average = (image[top:bottom, left:right] for image in (reference.image, enhanced.image))
+    # Both without the anatomy's broad shading, which would leave few grey levels for a wire.
+    ground = cv2.GaussianBlur(average, (0, 0), reach / 5)
+    single, average = single - ground, average - ground
     count, window = len(enhanced.frames), Window([average])
     pictures = {
         f"Frame {enhanced.reference}": window(single),
@@ -34,7 +40,7 @@ def enhanced_section(enhanced: Enhanced, reference: Frame) -> Section:
 
 def segmented_figure(frame: Frame, labels: Array, keep_text: bool) -> dict[str, str]:
     """Each image is searched for writing on its own, since a folder may mix scanners."""
-    redaction = Redaction([frame], keep_text)
+    redaction = Redaction([frame], keep_text, ultrasound=True)
     picture = cv2.cvtColor(redaction.picture(frame.image, 512), cv2.COLOR_GRAY2RGB)
     labels = cv2.resize(labels, picture.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
     for label, colour in enumerate(_LABELS.values(), start=1):

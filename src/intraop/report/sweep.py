@@ -23,7 +23,7 @@ def sweep_section(registration: Registration, vessels: Volume | None, anatomy: A
     """``vessels`` are the sweep's, in the reference frame."""
     verdict = "The sweep matches the CT. Check that its vessels lie on the CT's from every side."
     if not registration.ok:
-        verdict = f"The sweep does not match the CT. {registration.reason or ''}"
+        verdict = f"Failed. {registration.reason or ''}"
     level = Status.OK if registration.ok else Status.LOST
     section = Section("Sweep", level, verdict, [(f"{registration.confidence:.2f}", "confidence")])
     if vessels is None or registration.ct_from_reference is None:

@@ -98,7 +98,7 @@ class Timeline:
             (f"{np.percentile(latency_ms, 99):.1f} ms", "99th percentile"),
         ]
         if dropped := int(frames.max() + 1 - len(self)):
-            tiles.append((f"{dropped:,}", "frames dropped"))
+            tiles.append((f"{dropped:,}", "dropped"))
         reasons, counts = list(self._reasons), Counter(self["reason"][levels > 0].astype(int))
         notes = [
             f"{count:,} frame{'s' * (count > 1)}: {reasons[reason]}"
