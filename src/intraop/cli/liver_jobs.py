@@ -138,13 +138,9 @@ def track(
         run = io.read(job.recording, calibration=job.calibration, fps=job.fps)
         run.require_poses()
         (start, targets), patient, sections = read_start(job), Patient(job, progress), []
-        if patient.sweep and patient.sweep.reference_name != run.reference_name:
-            raise InputError(
-                f"The poses of {job.sweep} lead to {patient.sweep.reference_name}, but those of "
-                f"{job.recording} to {run.reference_name}. Record both with the same markers."
-            )
         record_job(out, "liver track", job, run, patient.model_paths)
         if patient.sweep:
+            _require_same_set_up(patient.sweep, run, job)
             start, section = patient.register_recorded(out, patient.sweep)
             sections.append(section)
         assert start is not None
@@ -225,3 +221,16 @@ def compound(job: LiverCompoundJob, progress: Progress = SILENT) -> tuple[int, .
 
 def estimates_in(out: io.ResultFolder) -> Iterator[LiverEstimate]:
     return (each for each in out.estimates() if isinstance(each, LiverEstimate))
+
+
+def _require_same_set_up(sweep: io.Run, recording: io.Run, job: LiverJob) -> None:
+    if sweep.reference_name != recording.reference_name:
+        raise InputError(
+            f"The poses of {sweep.path} lead to {sweep.reference_name}, but those of "
+            f"{recording.path} to {recording.reference_name}. Record both with the same markers."
+        )
+    if sweep.size != recording.size and job.calibration:
+        raise InputError(
+            f"The images of {sweep.path} and {recording.path} differ in size, "
+            f"so {job.calibration} cannot be the calibration of both."
+        )

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -108,7 +109,8 @@ def _read_keys(session: "Session") -> None:
     if hasattr(signal, "pthread_sigmask"):  # Else a shell would suspend a job in the background.
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTTIN])
     with suppress(OSError):
-        while typed := os.read(0, 1024):  # Not sys.stdin, whose lock would be held at exit.
+        # Not through the buffer of sys.stdin, whose lock would still be held at exit.
+        while sys.stdin and (typed := os.read(sys.stdin.fileno(), 1024)):
             for line in typed.decode(errors="replace").splitlines():
                 if line.strip().lower() in ("q", "quit"):
                     session.stop()

@@ -1,6 +1,7 @@
 """The work of ``intraop wire``. Each job writes its folder and returns its report's sections."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,7 +14,7 @@ from intraop.errors import InputError, JobError
 from intraop.geometry import Curve, Method, Status, WireEstimate
 from intraop.report.page import Section
 from intraop.report.pictures import Window
-from intraop.report.redact import Redacted, Redaction
+from intraop.report.redact import Redaction
 from intraop.report.stills import enhanced_section
 from intraop.report.video import write_videos
 from intraop.report.wire import wire_section
@@ -65,7 +66,7 @@ def enhance(job: WireEnhanceJob) -> list[Section]:
         if len(curves) < 2:
             raise JobError(f"{job.tracked} has fewer than two frames in which the wire is ok.")
         redaction = Redaction(run, job.keep_text)
-        frames = Redacted(run, redaction)
+        frames = replace(run, load=lambda index: redaction.cover(run.load(index)))
         enhanced = wire.enhance(frames, curves, job.frame, job.count)
         record_job(out, "wire enhance", job, run)
         out.write_run(reference_frame=enhanced.reference, averaged_frames=enhanced.frames)

@@ -43,6 +43,7 @@ class _Client:
         with suppress(OSError):
             while data := self._next():
                 self.connection.send(data)
+        self.finish()
         self.connection.interrupt()
         reader.join()
         self.connection.close()
@@ -54,12 +55,16 @@ class _Client:
 
     def _listen(self) -> None:
         with suppress(OSError):
-            while self.connection.wait(None):
-                with suppress(CorruptMessageError):
-                    message = self.connection.receive()
-                    if isinstance(message, Message) and isinstance(message.content, Text):
-                        self._on_text(message.content.text)
+            while self._open:
+                if self.connection.wait(0.25):
+                    self._receive()
         self.finish()
+
+    def _receive(self) -> None:
+        with suppress(CorruptMessageError):
+            message = self.connection.receive()
+            if isinstance(message, Message) and isinstance(message.content, Text):
+                self._on_text(message.content.text)
 
 
 class Server:

@@ -7,8 +7,6 @@ for several letters.
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
 
 import cv2
 import numpy as np
@@ -61,22 +59,6 @@ class Redaction:
             if (covered := image[top:bottom, left:right]).size:
                 covered[:] = np.median(covered[::3, ::3])
         return image
-
-
-class Redacted(Sequence[Frame]):
-    """``frames`` with their writing covered, read as they are asked for."""
-
-    def __init__(self, frames: Sequence[Frame], redaction: Redaction) -> None:
-        self._frames, self._redaction = frames, redaction
-
-    def __len__(self) -> int:
-        return len(self._frames)
-
-    def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return [self[i] for i in range(len(self))[index]]
-        frame = self._frames[index]
-        return replace(frame, image=self._redaction.cover(frame.image))
 
 
 def _strokes(image: Array, letter: int) -> Array:
