@@ -49,6 +49,24 @@ def test_markups_on_any_frame(tmp_path, name, curve, frame):
     assert list(read_curves(markups(tmp_path / name, curve), LAYOUT, frame)) == [7]
 
 
+def test_markups_named_after_a_picture_go_with_it(tmp_path):
+    for number in (1, 2, 3):
+        write_picture(tmp_path / f"frame_{number}.png", images(1)[0])
+    path = markups(tmp_path / "frame_2.mrk.json", {"points": np.c_[POINTS, [0, 0, 0]]})
+    assert list(read_curves(path, read(tmp_path))) == [1]
+
+
+@pytest.mark.parametrize(("mode", "frame"), [("annotation", 2), ("interpolation", 1)])
+def test_a_cvat_track_on_pictures_counts_them_in_lexical_order(tmp_path, mode, frame):
+    for name in ("1", "2", "10"):
+        write_picture(tmp_path / f"{name}.png", images(1)[0])
+    (tmp_path / "a.xml").write_text(
+        f"<annotations><meta><task><mode>{mode}</mode></task></meta>"
+        f'<track label="wire"><polyline frame="1" {CORNER_POINTS}/></track></annotations>'
+    )
+    assert list(read_curves(tmp_path / "a.xml", read(tmp_path))) == [frame]
+
+
 def test_sparse_markups_follow_the_curve_that_slicer_draws(tmp_path):
     angles = np.linspace(0, np.pi, 9)
     arc = (100, 20) + 60 * np.c_[np.cos(angles), np.sin(angles)]

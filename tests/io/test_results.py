@@ -109,6 +109,14 @@ def test_an_input_is_never_overwritten(earlier):
     assert contents(earlier) == before
 
 
+def test_a_recording_outlives_a_new_result_made_from_it(tmp_path):
+    with ResultFolder(tmp_path) as out, out.recorder("a", tracked=False) as recorder:
+        recorder.add(Frame(images()[0]))
+    with ResultFolder(tmp_path, overwrite=True, inputs=[recorder.path]) as out:
+        out.add(wire(0))
+    assert np.array_equal(read(recorder.path)[0].image, images()[0])
+
+
 def test_a_listed_name_cannot_reach_outside_the_folder(earlier):
     outside = earlier.parent / "thesis.txt"
     outside.write_text("keep")

@@ -214,6 +214,12 @@ def test_a_totalsegmentator_folder(tmp_path):
     assert_masks(tmp_path / "ts")
 
 
+def test_an_only_segment_serves_unless_it_is_named_as_something_else(tmp_path):
+    assert_masks(write(tmp_path / "a" / "Segment_1.nii", LIVER.astype("u1")).parent, ["liver"])
+    with pytest.raises(InputError, match=r"no segment named as the liver\. It holds: spleen"):
+        read_mask(write(tmp_path / "b" / "spleen.nii", LIVER.astype("u1")).parent, "liver")
+
+
 def test_a_multi_label_file_by_name_with_its_holes_filled(tmp_path):
     labels = np.select([VESSELS, TUMOUR, LIVER], [2, 1, 5], 9).astype("u1")
     image = nibabel.Nifti1Image(labels.T, F @ CT_GRID)

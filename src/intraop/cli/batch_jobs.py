@@ -7,7 +7,7 @@ import json
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import astuple, fields, replace
 from pathlib import Path
 from typing import Any
@@ -54,7 +54,8 @@ def run(batch: BatchJob, progress: Progress = SILENT) -> list[Row]:
         for case, reason in progress.steps(_track(batch, waiting, progress), "Cases", len(waiting)):
             rows[case.name] = _failed(case, reason) if reason else _row(case)
             if time.monotonic() - written > _SUMMARY_EVERY_S:
-                _write_summary(batch.out, list(rows.values()))
+                with suppress(JobError):  # On Windows, an open spreadsheet locks its file.
+                    _write_summary(batch.out, list(rows.values()))
                 written = time.monotonic()
     finally:
         _write_summary(batch.out, list(rows.values()))

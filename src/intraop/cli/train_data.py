@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,14 @@ from intraop.train.wire_examples import LabelledRun
 _FINE_TUNING_STEPS = 1000
 
 
+class Files(NamedTuple):
+    """The model to write, where to keep checkpoints, and any model to begin with."""
+
+    out: Path
+    checkpoint: Path
+    start: Path | None
+
+
 class Data(ABC):
     """``own_split`` is the held-out patients of a set that comes split."""
 
@@ -37,14 +46,7 @@ class Data(ABC):
         return self.patients
 
     @abstractmethod
-    def train(
-        self,
-        patients: list[str],
-        out: Path,
-        checkpoint: Path,
-        start: Path | None,
-        progress: Progress,
-    ) -> None: ...
+    def train(self, patients: list[str], files: Files, progress: Progress) -> None: ...
 
     @abstractmethod
     def score(self, patients: list[str], model: Path | None) -> dict[str, float]: ...
@@ -78,14 +80,8 @@ class WireData(Data):
         unlabelled = [patient for patient in self.patients if patient not in self._labelled]
         return list(self._labelled) if len(self._labelled) > 1 else unlabelled
 
-    def train(
-        self,
-        patients: list[str],
-        out: Path,
-        checkpoint: Path,
-        start: Path | None,
-        progress: Progress,
-    ) -> None:
+    def train(self, patients: list[str], files: Files, progress: Progress) -> None:
+        out, checkpoint, start = files
         steps = self._job.steps or (wire.FINE_TUNING_STEPS if start else wire.STEPS)
         training = wire.train(
             *self._runs(patients),
@@ -118,16 +114,9 @@ class WireData(Data):
 class TreeData(WireData):
     """The paper's trees are always grown afresh, from ``--steps`` images."""
 
-    def train(
-        self,
-        patients: list[str],
-        out: Path,
-        checkpoint: Path,
-        start: Path | None,
-        progress: Progress,
-    ) -> None:
+    def train(self, patients: list[str], files: Files, progress: Progress) -> None:
         images, seed = self._job.steps or wire_trees.IMAGES, self._job.seed
-        parts = wire_trees.train_trees(*self._runs(patients), out, images=images, seed=seed)
+        parts = wire_trees.train_trees(*self._runs(patients), files.out, images=images, seed=seed)
         for part in progress.steps(parts, "Growing the trees", 3):
             progress.note(f"The tree for the {part.replace('_', ' ')} is grown.")
 
@@ -150,14 +139,8 @@ class _Ultrasound(Data):
     @abstractmethod
     def examples(self, patients: list[str]) -> Iterator[Example]: ...
 
-    def train(
-        self,
-        patients: list[str],
-        out: Path,
-        checkpoint: Path,
-        start: Path | None,
-        progress: Progress,
-    ) -> None:
+    def train(self, patients: list[str], files: Files, progress: Progress) -> None:
+        out, checkpoint, start = files
         job, examples = self._job, self.examples(patients)
         steps = job.steps or (_FINE_TUNING_STEPS if start else liver.SHIPPED_STEPS)
         training = liver.train_liver(

@@ -12,7 +12,7 @@ import numpy as np
 from intraop import io
 from intraop.cli.progress import SILENT, Progress
 from intraop.cli.train import LiverTrainJob, TrainJob, WireTrainJob
-from intraop.cli.train_data import AulData, Data, LiverData, TreeData, WireData
+from intraop.cli.train_data import AulData, Data, Files, LiverData, TreeData, WireData
 from intraop.errors import InputError
 from intraop.io.datasets import patient_key
 from intraop.io.outputs import atomic
@@ -46,7 +46,8 @@ def run(job: TrainJob, progress: Progress = SILENT) -> dict[str, Any]:
             if not path.exists():
                 progress.note(f"Training on {len(patients)} of {len(data.patients)} patients.")
                 with atomic(path) as unfinished:
-                    data.train(patients, unfinished, work / f"{name}.checkpoint", start, progress)
+                    files = Files(unfinished, work / f"{name}.checkpoint", start)
+                    data.train(patients, files, progress)
             return path
 
         if folds:

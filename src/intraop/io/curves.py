@@ -100,12 +100,11 @@ def _lines(path: Path) -> Drawn:
 def _markups(path: Path, run: Run | Layout | None, frame: int | None) -> Drawn:
     if run is None:
         raise InputError(f"{path} is in millimetres, so it needs the run that it was drawn on.")
-    layout = run.layout if isinstance(run, Run) else run
     markups = read_markups(path)
     curves = [each for each in markups if each.type in ("Curve", "Line")]
     drawn: Drawn = []
     for markup in curves or [each for each in markups if each.type == "Fiducial"]:
-        index, pixels = place_markup(path, markup, layout, frame)
+        index, pixels = place_markup(path, markup, run, frame)
         drawn.append((index, markup.name, pixels))
     return drawn
 

@@ -43,8 +43,9 @@ def read_cvat(
             shapes += [Shape(frame or 0, each.get("label", ""), _pixels(each)) for each in drawn]
         stated = [root.findtext(f"meta//original_size/{side}") for side in ("width", "height")]
         _check_size(path, stated[0], stated[1], size)
-        # A task made from pictures counts them in lexical order.
-        lexical = sorted(range(len(names or [])), key=lambda index: (names or [])[index])
+        # A task made from pictures, and not from a video, counts them in lexical order.
+        pictures = names if names and root.findtext("meta//mode") == "annotation" else []
+        lexical = sorted(range(len(pictures)), key=pictures.__getitem__)
         for track in root.findall("track"):
             for each in track.findall(tag):
                 if each.get("keyframe", "1") == "1":

@@ -97,9 +97,12 @@ def find_series(path: Path, content: Content, wanted: str | None) -> tuple[Serie
             raise next(iter(errors.values()))
         held = "; ".join(f"a {series.content} ({series})" for series in found[:5])
         raise InputError(f"{path} holds no {content}" + (f", but {held}." if held else "."))
+    if content == "segmentation" and len(fitting) > 1:
+        listing = "".join(f"\n  {series.first.path}: {series}" for series in fitting.values())
+        raise InputError(f"{path} holds {len(fitting)} segmentations. Give one's file:{listing}")
     by_uid = [key for key, series in fitting.items() if series.uid == wanted]
     options = {key: str(series) for key, series in fitting.items()}
-    plural = "series or phases" if content == "volume" else f"{content}s"
+    plural = "series or phases" if content == "volume" else "runs"
     series = fitting[choose(path, options, by_uid[0] if len(by_uid) == 1 else wanted, plural)]
     series.check()
     return series, [f"{len(errors)} DICOM files in the folder cannot be read."] if errors else []

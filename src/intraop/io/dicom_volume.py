@@ -116,14 +116,13 @@ def _grid(path: Path, slices: list[Slice], gaps: bool) -> tuple[Array, Array]:
 
 
 def _segmentation_step(file: DicomFile, steps: Array) -> float:
-    """The stated step, if the frames keep to it: they may all have empty slices between them."""
-    for keyword in ("SpacingBetweenSlices", "SliceThickness"):
-        stated = abs(float(file.value(keyword, _MEASURES) or 0))
-        if not stated:
-            continue
-        counts = steps / stated
-        fits = np.allclose(counts, np.maximum(counts.round(), 1), atol=0.05)
-        # Thickness alone says nothing of the step, unless there is just one slice.
-        if fits and (keyword == "SpacingBetweenSlices" or not steps.size):
-            return stated
+    """The measured step; but a few frames may all have empty slices between them."""
+    keywords = ["SpacingBetweenSlices"] + ["SliceThickness"] * (steps.size == 0)
+    stated = next((abs(float(v)) for k in keywords if (v := file.value(k, _MEASURES))), 0.0)
+    if (
+        stated
+        and steps.size < 3
+        and np.allclose(steps / stated, (steps / stated).round(), atol=0.05)
+    ):
+        return stated
     return float(np.median(steps[steps < 1.5 * steps.min()])) if steps.size else 1.0

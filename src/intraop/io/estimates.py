@@ -92,7 +92,7 @@ def read_estimates(path: PathLike) -> Iterator[AnyEstimate]:
             try:
                 estimate = estimate_from_json(json.loads(text))
             except json.JSONDecodeError as error:
-                if number > 1 and not text.endswith("\n"):
+                if number > 1 and not text.endswith(("\n", "}")):
                     return  # A kill cut the last line short.
                 raise InputError(f"{path}, line {number}, is not JSON: {error.msg}.") from error
             except KeyError as error:

@@ -94,7 +94,7 @@ def _parts(path: Path, run: Run) -> Iterator[tuple[int, int, Drawing]]:
     elif found is Format.JSON and is_markups(path):
         for markup in read_markups(path):
             if markup.type == "ClosedCurve":
-                frame, pixels = place_markup(path, markup, run.layout, None)
+                frame, pixels = place_markup(path, markup, run, None)
                 yield frame, _class(path, markup.name or path.name), partial(outline, frame, pixels)
     elif found in (Format.RASTER, Format.NIFTI):
         for segment in list_segments(path):

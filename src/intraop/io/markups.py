@@ -11,8 +11,8 @@ import numpy as np
 from intraop.errors import InputError
 from intraop.geometry import Array, Curve
 from intraop.geometry.transforms import LPS_FROM_RAS, apply
-from intraop.io.run import Layout
-from intraop.io.sources import read_json, reading
+from intraop.io.run import Layout, Run
+from intraop.io.sources import read_json, reading, stem_of
 from intraop.io.tables import format_rows
 
 _SCHEMA = (
@@ -67,16 +67,21 @@ def read_markups(path: Path) -> list[Markup]:
 
 
 def place_markup(
-    path: Path, markup: Markup, layout: Layout, frame: int | None
+    path: Path, markup: Markup, run: Run | Layout, frame: int | None
 ) -> tuple[int, Array]:
     """The frame that a markup was drawn on, and its pixels as Slicer draws it.
 
-    The frame is ``frame 12`` in its own or the file's name; else ``frame``; else its slice.
+    The frame is the picture that it or its file is named after; else ``frame 12`` in either
+    name; else ``frame``; else its slice.
     """
+    layout = run.layout if isinstance(run, Run) else run
+    pictures = run.stems if isinstance(run, Run) and run.names else []
     places = markup.points_mm / layout.slicer_spacing
     if np.ptp(places[:, 2]) > 0.5:
         raise InputError(f"{path} holds a curve that does not lie in one frame.")
-    if named := re.search(r"frame[ _-]*(\d+)", f"{markup.name} {path.name}", re.IGNORECASE):
+    if own := [name for name in (markup.name, stem_of(path)) if name in pictures]:
+        frame = pictures.index(own[0])
+    elif named := re.search(r"frame[ _-]*(\d+)", f"{markup.name} {path.name}", re.IGNORECASE):
         frame = int(named[1])
     pixels = places[:, :2]
     widest_gap = np.hypot(*np.diff(pixels, axis=0).T).max(initial=0)

@@ -19,7 +19,7 @@ Role = Literal["liver", "vessels", "tumour"]
 _OPTIONS = {"liver": "--liver-name", "vessels": "--vessels-name", "tumour": "--target-name"}
 _ELSEWHERE = (
     r"lung|pulmon|kidney|renal|iliac|brachio|superior.?vena|jugular|cerebr|coronary|pancrea|"
-    r"adrenal|breast|colon|arter|aort|duct|gall"
+    r"adrenal|breast|colon|arter|aort|duct|gall|spleen|stomach|heart|bone"
 )
 _ROLES: dict[Role, str] = {
     "tumour": r"tumou?r|lesion|metasta|neoplasm|nodule|target|\b(mass|hcc|gtv)\b",
@@ -73,10 +73,14 @@ def read_anatomy(
 
 def role_of(name: str) -> Role | None:
     """What a segment of this name is. ``liver_vessels`` is no liver, nor ``liver_tumor`` vessel."""
-    words = re.sub(r"[\W_\d]+", " ", name.casefold())
+    words = _words(name)
     if re.search(_ELSEWHERE, words):
         return None
     return next((role for role, pattern in _ROLES.items() if re.search(pattern, words)), None)
+
+
+def _words(name: str) -> str:
+    return re.sub(r"[\W_\d]+", " ", name.casefold())
 
 
 def _read_mask(path: Path, role: Role, name: str | None) -> tuple[Volume, str | None]:
@@ -109,7 +113,8 @@ def _choose(path: Path, segments: list[Segment], role: Role, name: str | None) -
     chosen = [each for each in segments if role_of(each.name) == role]
     if role == "liver":
         chosen = [each for each in chosen if each.name.casefold() == "liver"] or chosen
-    if not chosen and len(segments) == 1 and role_of(segments[0].name) is None:
+    telling = "|".join([_ELSEWHERE, *_ROLES.values()])
+    if not chosen and len(segments) == 1 and not re.search(telling, _words(segments[0].name)):
         return segments
     if not chosen:
         raise InputError(

@@ -39,9 +39,16 @@ def output_file(
 ) -> Iterator[Path]:
     """`atomic`, after checking that nothing would be lost."""
     path = Path(path)
-    check_target(path, overwrite, [Path(each) for each in inputs if each is not None])
+    check_target(path, overwrite, input_files(inputs))
     with atomic(path) as partial:
         yield partial
+
+
+def input_files(inputs: Iterable[PathLike | None]) -> list[Path]:
+    """The inputs that were given, and the data files that detached headers go with."""
+    paths = [Path(each) for each in inputs if each is not None]
+    headers = [path for path in paths if path.suffix.lower() in (".mhd", ".nhdr")]
+    return paths + [path.with_suffix(end) for path in headers for end in (".raw", ".zraw")]
 
 
 def is_input(path: Path, inputs: Iterable[Path]) -> bool:

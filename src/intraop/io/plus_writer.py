@@ -27,8 +27,7 @@ class SequenceRecorder:
         self, path: PathLike, tracked: bool, claim: Callable[[str], Path] | None = None
     ) -> None:
         self.path, self.tracked = Path(path), tracked
-        self.paths: list[Path] = []
-        """Every file written so far."""
+        self._parts = 0
         self._claim = claim or self.path.with_name
         self._files = ExitStack()
         self._form: object = None
@@ -66,12 +65,12 @@ class SequenceRecorder:
 
     def _begin(self, image: Array, spacing_mm: tuple[float, float] | None) -> None:
         self._files.close()
-        part = f"-{len(self.paths) // 2 + 1}" if self.paths else ""
+        self._parts += 1
+        part = f"-{self._parts}" if self._parts > 1 else ""
         name = f"{stem_of(self.path)}{part}.igs"
         header, pixels = self._claim(f"{name}.mhd"), self._claim(f"{name}.raw")
         self._header = self._files.enter_context(header.open("xb"))
         self._pixels = self._files.enter_context(pixels.open("xb"))
-        self.paths += [header, pixels]
         element = next(name for name, code in META_TYPES.items() if code == image.dtype.str[1:])
         start = _header(image.shape, 0, element, "MF", "BRIGHTNESS")
         if spacing_mm is not None:

@@ -20,7 +20,7 @@ from intraop.io.estimates import (
     read_estimates,
     rounded,
 )
-from intraop.io.outputs import PARTIAL, atomic, check_target, is_input, writing
+from intraop.io.outputs import PARTIAL, atomic, check_target, input_files, is_input, writing
 from intraop.io.plus_writer import SequenceRecorder
 from intraop.io.run import Layout, Run
 from intraop.io.sources import PathLike, files_in, read_json, reading
@@ -53,7 +53,7 @@ class ResultFolder:
     ) -> None:
         self.path = Path(path)
         self._overwrite = overwrite
-        self._inputs = [Path(each) for each in inputs if each is not None]
+        self._inputs = input_files(inputs)
         self._names = list(names)
         self._record: dict[str, Any] = {"format": FORMAT, "version": __version__}
         self._files: dict[str, None] = {}

@@ -38,7 +38,7 @@ _SIGNATURES = {
         rb"\x89PNG|\xff\xd8\xff|BM....\x00{4}|II[*+]\x00|MM\x00[*+]|P[2356]\s+[#\d]|RIFF....WEBP"
     ),
     # Containers only: FFmpeg would also follow a playlist, to other files or the network.
-    Format.VIDEO: rb"....(ftyp|moov|mdat|wide)|RIFF....AVI |\x1aE\xdf\xa3|0&\xb2u",
+    Format.VIDEO: rb"\x00...(ftyp|moov|mdat|wide)|RIFF....AVI |\x1aE\xdf\xa3|0&\xb2u",
     Format.RASTER: rb"NRRD\d|\s*(ObjectType|NDims) *=",
     Format.ITK_TRANSFORM: rb"#Insight Transform|\x89HDF",
     Format.JSON: rb"(\xef\xbb\xbf)?\s*[{\[]",

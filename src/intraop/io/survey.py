@@ -1,7 +1,7 @@
 """Finds what a folder holds, however deep: the unit that one command would be given."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -104,11 +104,14 @@ def _dicom(path: Path) -> list[Item]:
 
     found, errors = index_dicom(path)
     items = [Item(file, Format.DICOM) for file in errors]
+    # How many series each file and folder holds, and how many share each UID.
+    held = Counter(place for s in found for place in (s.first.path, *s.first.path.parents))
+    uids = Counter(series.uid for series in found)
     for series in found:
-        home = Path(os.path.commonpath([file.path for file, _ in series.slices]))
-        if sum(home in (s.first.path, *s.first.path.parents) for s in found) == 1:
+        home = Path(os.path.commonpath(list({file.path for file, _ in series.slices})) or ".")
+        if held[home] == 1:
             items.append(Item(home, Format.DICOM, None, series))
-        elif series.content == "run" and sum(s.uid == series.uid for s in found) == 1:
+        elif series.content == "run" and uids[series.uid] == 1:
             items.append(Item(home, Format.DICOM, series.uid, series))
         else:  # A key holds only for the folder that was indexed.
             items.append(Item(path, Format.DICOM, series.key, series))
