@@ -198,6 +198,8 @@ def _client(batch: BatchJob, cases: int) -> Iterator[Any]:
     from distributed import Client, LocalCluster
     from distributed.system import MEMORY_LIMIT
 
+    # Dask logs a traceback for each lost connection; the rows and errors here say what matters.
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
     with ExitStack() as stack:
         if batch.scheduler:
             try:
