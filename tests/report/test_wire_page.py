@@ -61,7 +61,7 @@ def test_stepping_doubtful_frames_clicks_and_text(browse):
 
 
 def test_a_long_noisy_run_stays_under_30_mb_and_shows_its_doubtful_frames():
-    noise = Frame(np.random.default_rng(0).integers(0, 255, (768, 768), np.uint8))
+    noise = Frame(np.random.default_rng(0).integers(0, 255, (512, 512), np.uint8))
     count, curve = 14_000, Curve(np.random.default_rng(0).uniform(0, 700, (1000, 2)))
     estimates = [estimate(n, curve=curve) for n in range(count)]
     estimates[12_347] = estimate(12_347, Status.LOST)

@@ -31,11 +31,16 @@ def spread(count: int, most: int) -> list[int]:
 
 
 def shrink(image: Array, longest_side: int) -> Array:
-    scale = longest_side / max(image.shape[:2])
-    if scale >= 1:
+    """Blocks of whole pixels are averaged first, which OpenCV does far faster than parts of them."""
+    ratio = max(image.shape[:2]) / longest_side
+    if ratio <= 1:
         return image
-    size = [max(round(side * scale), 1) for side in image.shape[1::-1]]
-    return cv2.resize(_for_opencv(image), size, interpolation=cv2.INTER_AREA)
+    size = [max(round(side / ratio), 1) for side in image.shape[1::-1]]
+    block = min(int(ratio), *image.shape[:2])
+    image = cv2.resize(
+        _for_opencv(image), None, fx=1 / block, fy=1 / block, interpolation=cv2.INTER_AREA
+    )
+    return cv2.resize(image, size)
 
 
 def data_url(image: Array, most_bytes: int = 2**20) -> str:

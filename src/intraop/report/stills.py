@@ -14,7 +14,7 @@ from intraop.report.redact import Redaction
 if TYPE_CHECKING:
     from intraop.wire import Enhanced
 
-MAX_SEGMENTED = 24
+MAX_SEGMENTED = 12
 _LABELS = {"Liver": (90, 200, 120), "Vessel": (70, 150, 255), "Liver boundary": (255, 150, 30)}
 
 

@@ -14,7 +14,7 @@ from intraop.wire import MotionSignals
 
 OVERLAY, COMPENSATED = "overlay.mp4", "breathing-compensated.mp4"
 
-_SIDE = 768
+_SIDE = 512
 _COLOURS = {Status.OK: (45, 212, 191), Status.UNCERTAIN: (251, 191, 36), Status.LOST: (248, 90, 90)}
 _SUBPIXEL_BITS = 4
 

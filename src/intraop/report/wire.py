@@ -13,7 +13,7 @@ from intraop.report.redact import Redaction
 from intraop.report.timeline import Timeline, mark
 from intraop.wire import MotionSignals
 
-_SIDE = 768
+_SIDE = 512
 
 
 def wire_section(
