@@ -73,7 +73,7 @@ class Anatomy:
         """The CT around the liver at 1 mm, blurred enough to give gradients."""
         if self.ct is None:
             raise InputError("The paper's method compares intensities, so it needs the CT (--ct).")
-        return blurred(self.ct.resampled(self.vessel_distance), 1.0)
+        return blurred(self.ct.resampled(self.vessel_distance), 1.4)
 
 
 def _mask(volume: Volume) -> Volume:

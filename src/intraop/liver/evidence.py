@@ -94,6 +94,13 @@ class Evidence:
         """The middle of the liver that is seen."""
         return np.average(self.cells[:, POINT], axis=0, weights=self.cells[:, AREA])
 
+    def scaled(self, factor: float) -> "Evidence":
+        """Larger or smaller about its centre."""
+        centre, parts = self.centre, [self.vessels.copy(), self.surface.copy(), self.cells.copy()]
+        for rows in parts:
+            rows[:, POINT] = centre + factor * (rows[:, POINT] - centre)
+        return Evidence(parts[0], parts[1], parts[2], self.beam)
+
     def thinned(self, vessels: int, surface: int, cells: int) -> "Evidence":
         """At most this many of each, weighted to stand for all."""
         interest = 0.03 + np.abs(self.cells[:, CONTRAST])

@@ -125,6 +125,7 @@ class Follower:
         prior = self._prior(time_s)
         prior = Prior(self._pivot, prior.mean, prior.covariance + ANY_BREATH)
         far = self._search.anywhere(evidence, prior)
+        self._locked &= not far.wrong_scale
         sure = _sureness(far, evidence) >= 0.5
         gap_mm = apart_mm(evidence, far.pose, near.pose)
         if gap_mm < 4 and far.score < near.score + 0.1:
@@ -140,6 +141,8 @@ class Follower:
 
 def _sureness(match: Match, evidence: Evidence) -> float:
     """From 0 to 1, and above one half when a search everywhere has one clear answer."""
+    if match.wrong_scale:
+        return 0.0
     return least_sure(
         (match.lead - 1.12 - 2 * max(0.6 - match.score, 0)) / 0.1,
         (match.correlation - 0.42) / 0.08,

@@ -8,7 +8,7 @@ from intraop.geometry import Array
 from intraop.liver.agreement import agreement
 from intraop.liver.anatomy import Anatomy
 from intraop.liver.evidence import LENGTH, POINT, Evidence
-from intraop.liver.refine import Fits
+from intraop.liver.refine import WIDE, Fits, Prior, refine
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +26,8 @@ class Match:
         All of these in one number, by which poses are ranked.
     lead
         The score over that of the best rival; infinite if none was tried.
+    wrong_scale
+        See `wrong_scale`. Only a search everywhere asks.
     """
 
     pose: Array
@@ -37,6 +39,7 @@ class Match:
     surface_fit: float
     score: float
     lead: float
+    wrong_scale: bool = False
 
 
 def scores(anatomy: Anatomy, evidence: Evidence, fits: Fits) -> tuple[Array, Array, Array]:
@@ -72,6 +75,22 @@ def best_match(
         score=float(score[best]),
         lead=float(lead),
     )
+
+
+def wrong_scale(anatomy: Anatomy, evidence: Evidence, pose: Array) -> bool:
+    """Whether the evidence fits clearly better at another size.
+
+    That is what a calibration for another depth setting looks like. The match at the wrong size
+    can still seem fair, with the target a centimetre off.
+    """
+    sample = evidence.thinned(300, 80, 900)
+    prior = Prior(sample.centre, np.zeros(6), np.diag(np.square([0.03] * 3 + [20.0] * 3)))
+    found = []
+    for factor in (1.0, 0.8, 0.86, 0.92, 1.08, 1.16, 1.25):
+        scaled = sample.scaled(factor)
+        fits = refine(anatomy, scaled, pose, np.zeros((1, 6)), prior, WIDE)
+        found.append(scores(anatomy, scaled, fits)[0][0])
+    return bool(max(found) > found[0] + 0.06)
 
 
 def least_sure(*margins: float) -> float:

@@ -11,17 +11,18 @@ from numba.extending import register_jitable
 from intraop.geometry import Array, Device, Volume
 from intraop.geometry.fields import blurred
 from intraop.geometry.sampling import mapped, trilinear, within
-from intraop.geometry.transforms import affine, apply, rigid
+from intraop.geometry.transforms import apply, rigid
 from intraop.liver.anatomy import Anatomy
-from intraop.liver.evidence import Evidence, image_from_canvas, spread_over
+from intraop.liver.evidence import image_from_canvas, spread_over
 from intraop.liver.segment import Segmentation
 
 FLOOR = (2 - np.log(np.pi + 1)) / 2
 """Eq. 2 for opposite gradients, and wherever the boundary constraint fails."""
 POPULATION, GENERATIONS, STEP_MM = 100, 100, 25.0
 
-_OUTLINE_POINTS, _BOUNDARY_POINTS = 160, 48
-_VESSEL_REACH_MM = 2.0
+_OUTLINE_POINTS, _BOUNDARY_POINTS = 128, 48
+_VESSEL_REACH_MM = 8.0
+"""The CT's vessel mask is grown by this much, which widens the range of convergence."""
 _BAND_MM = 2.0
 
 Fields = tuple[Array, Array, Array, Array, Array]
@@ -76,54 +77,29 @@ class GradientOrientation:
     ) -> Array:
         """The best shift from the pose."""
         similarity = self.similarity(seen, reference_from_image, ct_from_reference)
-        return _maximised(similarity, np.zeros(3), STEP_MM, POPULATION, GENERATIONS, 0.4)[0]
+        return _maximised(similarity, np.zeros(3), STEP_MM, POPULATION, GENERATIONS, 1.0)[0]
 
 
-def overlap_search(
-    anatomy: Anatomy, sweep: Volume, evidence: Evidence, guess: Array | None
-) -> Array:
-    """The rigid ``ct_from_reference`` that puts most of the sweep's vessels inside the CT's.
-
-    The paper names no start. Without a ``guess`` this tries the probe at several places and turns
-    on the belly, against blurred vessels at first.
-    """
+def overlap_search(anatomy: Anatomy, sweep: Volume, starts: Array) -> Array:
+    """The rigid ``ct_from_reference`` that puts most of the sweep's vessels inside the CT's."""
     from scipy.spatial.transform import Rotation
 
-    points = _some(sweep.with_array(sweep.array >= min(0.5, sweep.array.max())).points(), 400)
-    points -= evidence.centre
-    lumen = anatomy.vessel_distance.with_array(anatomy.vessel_distance.array < 0)
-    soft, sharp = blurred(lumen, 2.5), blurred(lumen, 0.8)
-    soft = soft.with_array(np.sqrt(soft.array))
+    points = _some(sweep.with_array(sweep.array >= min(0.5, sweep.array.max())).points(), 600)
+    lumen = blurred(anatomy.vessel_distance.with_array(anatomy.vessel_distance.array < 0), 0.8)
 
-    def climb(
-        pose: Array, vessels: Volume, count: int, step: float, settled: float
-    ) -> tuple[float, Array]:
-        sample = _some(points, count) @ pose[:3, :3].T
+    def climb(start: Array) -> tuple[float, Array]:
+        placed = apply(start, points)
+        centre = placed.mean(axis=0)
 
         def overlap(motions: Array) -> Array:  # One unit turns a point 50 mm out by 1 mm.
-            turns = Rotation.from_rotvec(motions[:, :3] / 50).as_matrix()
-            placed = sample @ turns.transpose(0, 2, 1) + (pose[:3, 3] + motions[:, None, 3:])
-            return vessels.sample(placed).mean(axis=1)
+            turns = Rotation.from_rotvec(motions[:, :3] / 50).as_matrix().transpose(0, 2, 1)
+            moved = (placed - centre) @ turns + (centre + motions[:, None, 3:])
+            return lumen.sample(moved).mean(axis=1)
 
-        motion, value = _maximised(overlap, np.zeros(6), step, 48, GENERATIONS, settled)
-        return value, affine(
-            rigid(motion[:3] / 50)[:3, :3] @ pose[:3, :3], pose[:3, 3] + motion[3:]
-        )
+        motion, value = _maximised(overlap, np.zeros(6), 4.0, 48, GENERATIONS, 0.15)
+        return value, rigid(motion[:3] / 50, motion[3:], centre) @ start
 
-    if guess is None:
-        starts = []
-        for beam in np.array([(0, 1, 0.3), (1, 1, 0.3), (1, 0, 0.3)]):
-            aimed = Rotation.align_vectors(beam, evidence.beam)[0]
-            rolls = np.outer(np.linspace(0, 2 * np.pi, 12, False), beam / np.linalg.norm(beam))
-            starts += [
-                affine(turn, anatomy.centre)
-                for turn in (Rotation.from_rotvec(rolls) * aimed).as_matrix()
-            ]
-    else:
-        starts = [affine(guess[:3, :3], apply(guess, evidence.centre))]
-    rough = sorted((climb(start, soft, 150, 12.0, 1.5) for start in starts), key=lambda r: -r[0])
-    _, pose = max((climb(pose, sharp, 400, 2.5, 0.1) for _, pose in rough[:5]), key=lambda r: r[0])
-    return pose @ affine(np.eye(3), -evidence.centre)
+    return max(map(climb, starts), key=lambda result: result[0])[1]
 
 
 def _maximised(

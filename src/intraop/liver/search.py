@@ -8,7 +8,7 @@ from intraop.geometry import Array, Device
 from intraop.geometry.transforms import apply
 from intraop.liver.anatomy import Anatomy
 from intraop.liver.evidence import Evidence
-from intraop.liver.match import Match, apart_mm, best_match, scores
+from intraop.liver.match import Match, best_match, scores, wrong_scale
 from intraop.liver.refine import NARROW, WIDE, Prior, moved, refine
 from intraop.liver.shifts import shift_search
 
@@ -16,6 +16,7 @@ REACH_MM = 110.0
 """No shift from the start pose is longer."""
 
 _GROUPS = (24, 16, 6, 6)
+_BEST_WRONG_SCORE = 0.55
 _PEAKS, _FINALISTS = 56, 10
 
 
@@ -53,18 +54,21 @@ class FrameSearch:
         fits = refine(self._anatomy, evidence, self._start, starts, free, NARROW)
         gaps = fits.motions - prior.mean
         surprise = np.einsum("ni,ij,nj->n", gaps, np.linalg.inv(prior.covariance), gaps)
-        return best_match(self._anatomy, evidence, fits, cost=0.06 * np.log1p(surprise / 8))
+        match = best_match(self._anatomy, evidence, fits, cost=0.06 * np.log1p(surprise / 8))
+        return replace(match, wrong_scale=wrong_scale(self._anatomy, evidence, match.pose))
 
     def at(self, evidence: Evidence, prior: Prior, motion: Array) -> Match:
         """The measures of a motion that was found by other means, which is left as it is.
 
-        It leads no further than the search everywhere agrees with it.
+        No rival is tried, so its lead is over the score that wrong places reach at best.
         """
         fits = refine(self._anatomy, evidence, self._start, motion[None], prior, NARROW[:1])
         fits.motions[0], fits.poses[0] = motion, moved(self._start, prior.pivot, motion)
-        match, best = best_match(self._anatomy, evidence, fits), self.anywhere(evidence, prior)
-        agreed = apart_mm(evidence, best.pose, match.pose) < 4
-        return replace(match, lead=best.lead if agreed else 0.0)
+        match = best_match(self._anatomy, evidence, fits)
+        lead = match.score / _BEST_WRONG_SCORE
+        return replace(
+            match, lead=lead, wrong_scale=wrong_scale(self._anatomy, evidence, match.pose)
+        )
 
     def _rough(self, evidence: Evidence, starts: Array, prior: Prior, count: int) -> Array:
         """The best motions after a quick fit to part of the evidence."""

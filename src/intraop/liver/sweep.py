@@ -18,6 +18,7 @@ from intraop.liver.sweep_search import confidence, measured, search
 
 _MAX_FRAMES = 400
 """A longer sweep is thinned evenly, so that memory and time stay flat."""
+_PAPER_STARTS = 6
 _LEAST_VESSEL_MM = 400.0
 
 
@@ -86,17 +87,20 @@ def register_sweep(
     if not evidence.shows_liver or evidence.vessel_mm < _LEAST_VESSEL_MM:
         reason = "The sweep shows too few vessels. Sweep slowly across the large veins."
         return Registration(False, 0.0, None, reason)
-    if method == "paper":
-        pose = overlap_search(anatomy, sweep.vessels(), evidence, guess)
-        return _judged(measured(anatomy, evidence, pose, search(anatomy, evidence, guess, device)))
-    return register_evidence(evidence, anatomy, guess, device)
+    if method == "default":
+        return register_evidence(evidence, anatomy, guess, device)
+    # The paper names no start for its search, so it gets the best few of the coarse grid.
+    best, coarse = search(anatomy, evidence, guess, device)
+    starts = coarse[:_PAPER_STARTS] if guess is None else np.array([guess, *coarse[:2]])
+    pose = overlap_search(anatomy, sweep.vessels(), starts)
+    return _judged(measured(anatomy, evidence, pose, best))
 
 
 def register_evidence(
     evidence: Evidence, anatomy: Anatomy, guess: Array | None = None, device: Device = "cpu"
 ) -> Registration:
     """The default method, for frames that have been segmented by any means."""
-    return _judged(search(anatomy, evidence, guess, device))
+    return _judged(search(anatomy, evidence, guess, device)[0])
 
 
 def _judged(match: Match) -> Registration:

@@ -10,7 +10,7 @@ from intraop.geometry import Array, Device
 from intraop.geometry.transforms import apply, rigid
 from intraop.liver.anatomy import Anatomy
 from intraop.liver.evidence import Evidence
-from intraop.liver.match import Match, apart_mm, best_match, least_sure, scores
+from intraop.liver.match import Match, apart_mm, best_match, least_sure, scores, wrong_scale
 from intraop.liver.refine import NARROW, WIDE, Fits, Prior, refine
 from intraop.liver.shifts import ShiftSearch, shift_search
 
@@ -25,8 +25,13 @@ _USUAL_BEAM = np.array([0.6, 0.75, 0.28])
 _ANY_POSE = np.diag(np.square([0.3, 0.3, 0.3, 30.0, 30.0, 30.0]))
 
 
-def search(anatomy: Anatomy, evidence: Evidence, guess: Array | None, device: Device) -> Match:
-    """First where the beam enters from the front or the right, and if nothing is clear, anywhere."""
+def search(
+    anatomy: Anatomy, evidence: Evidence, guess: Array | None, device: Device
+) -> tuple[Match, Array]:
+    """The best match, and the coarse poses that it was refined from.
+
+    It looks where the beam enters from the front or the right, and if nothing is clear, anywhere.
+    """
     evidence = evidence.thinned(*_WHOLE)
     shifts, turns = shift_search(anatomy, 4.0, device), _rotations()
     usual = turns @ evidence.beam @ _USUAL_BEAM > 0.1
@@ -35,11 +40,13 @@ def search(anatomy: Anatomy, evidence: Evidence, guess: Array | None, device: De
     if confidence(match) < 0.9:
         poses = np.concatenate([poses, _rough(shifts, evidence, turns[~usual])])
         match = _best_near(anatomy, evidence, poses, guess)
-    return match
+    return replace(match, wrong_scale=wrong_scale(anatomy, evidence, match.pose)), poses
 
 
 def confidence(match: Match) -> float:
     """From 0 to 1, and above one half when the match is good and no rival comes near it."""
+    if match.wrong_scale:
+        return 0.0
     return least_sure((match.lead - 1.5) / 0.15, (match.correlation - 0.25) / 0.05)
 
 
@@ -78,7 +85,11 @@ def measured(anatomy: Anatomy, evidence: Evidence, pose: Array, best: Match) -> 
     fits = _refined(anatomy, evidence, pose[None], NARROW[:1])
     fits.poses[0] = pose
     agreed = apart_mm(evidence, pose, best.pose) < 4
-    return replace(best_match(anatomy, evidence, fits), lead=best.lead if agreed else 0.0)
+    return replace(
+        best_match(anatomy, evidence, fits),
+        lead=best.lead if agreed else 0.0,
+        wrong_scale=best.wrong_scale,
+    )
 
 
 def _refined(anatomy: Anatomy, evidence: Evidence, poses: Array, rounds: Array) -> Fits:

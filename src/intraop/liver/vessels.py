@@ -7,6 +7,8 @@ from intraop.errors import InputError
 from intraop.geometry import Array, Volume
 from intraop.geometry.fields import blurred
 
+_BRIGHTEST_VEIN_HU = 300
+"""Over the parenchyma."""
 _SPECK_MM3 = 60
 _LEAST_TREE_MM3 = 3000
 
@@ -23,18 +25,23 @@ def find_vessels(ct: Volume, liver: Volume) -> Volume:
     grid = Volume.around(liver.corners(), 1.0, 2.0)
     inside = liver.with_array(liver.array != 0).resampled(grid)
     units = ct.resampled(grid, np.nan).array
+    # Masks leave out the fissures through which the largest vessels enter.
+    fissures = blurred(inside.resampled(Volume.around(liver.corners(), 2.0)), 7.0).resampled(grid)
+    inside = grid.with_array((inside.array > 0.5) | (fissures.array > 0.6))
     core = (blurred(inside, 1.5).array > 0.9) & np.isfinite(units)
     if core.sum() < 0.4 * inside.array.sum():
         raise InputError("The liver mask lies mostly outside the CT.")
     typical = np.median(units[core][::5])
     # Ribs, heart and fat outside the mask must not bleed into it.
-    values = grid.with_array(np.where(inside.array > 0.5, np.nan_to_num(units - typical), 0))
+    values = grid.with_array(np.where(inside.array, np.nan_to_num(units - typical), 0))
     values = blurred(values, 0.9)
     height = values.array - _parenchyma(values, core)
     noise = 1.4826 * np.median(np.abs(height[core][::5]))
 
     peak = _dilated(height, 2)
     found = core & (height > np.maximum(2.4 * noise, 0.45 * peak))
+    # Calcium, clips and lipiodol are brighter than any vein.
+    found &= peak < _BRIGHTEST_VEIN_HU
     branches, _ = ndimage.label(found)
     sizes = np.bincount(branches[found], minlength=1)
     strong = np.bincount(branches[found & (height > 4 * noise)], minlength=len(sizes))

@@ -1,0 +1,53 @@
+import cv2
+import numpy as np
+import pytest
+
+from intraop.io import read
+from intraop.liver import Label, Segmenter
+
+
+@pytest.fixture(scope="module")
+def segmenter():
+    return Segmenter()
+
+
+def dice(a, b):
+    return 2 * (a & b).sum() / (a.sum() + b.sum())
+
+
+def test_the_masks_match_the_simulators(segmenter, exam):
+    frame, labels = exam.frame(3)
+    masks = segmenter.segment(frame.image).masks(frame.image.shape)
+    for channel, (true, least) in enumerate([(labels.liver, 0.85), (labels.vessel, 0.7)]):
+        assert dice(masks[..., channel], exam.scanner.scan_convert(true) > 0.5) > least
+
+
+@pytest.mark.parametrize(
+    "other", [lambda i: i // 3, lambda i: i.astype(np.uint16) * 13 + 500, lambda i: i / 255.0]
+)
+def test_gain_and_pixel_type_change_little(segmenter, frames, other):
+    first, second = (segmenter.labels(image) for image in (frames[3].image, other(frames[3].image)))
+    assert dice(first == Label.VESSEL, second == Label.VESSEL) > 0.85
+
+
+def test_the_fan_is_found_among_panels_and_text(segmenter, frames):
+    screen = np.zeros((1080, 1920), np.uint8)
+    screen[:90], screen[300:780, 500:1140] = 90, frames[3].image
+    for row in range(40, 1000, 40):
+        cv2.putText(screen, "GAIN 54 dB", (30, row), cv2.FONT_HERSHEY_SIMPLEX, 0.9, 255, 2)
+    labels = segmenter.labels(screen)
+    alone = segmenter.labels(frames[3].image)
+    assert dice(labels[300:780, 500:1140] == Label.VESSEL, alone == Label.VESSEL) > 0.8
+    assert not labels[:, :480].any()
+
+
+@pytest.mark.parametrize("shape", [(480, 640), (1, 1), (3, 900)])
+@pytest.mark.parametrize("level", [0, 255])
+def test_a_blank_image_has_no_liver(segmenter, shape, level):
+    assert not segmenter.labels(np.full(shape, level, np.uint8)).any()
+
+
+def test_the_real_sweep_shows_portal_vein_and_diaphragm(segmenter, data):
+    run = read(data / "ultrasound" / "liver_sweep.igs.mha")
+    assert (segmenter.labels(run[96].image)[170:260, 360:480] == Label.VESSEL).sum() > 600
+    assert (segmenter.labels(run[52].image)[320:440, 300:500] == Label.BOUNDARY).sum() > 1200
