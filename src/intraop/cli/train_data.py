@@ -13,9 +13,10 @@ from intraop import io
 from intraop.cli.progress import Progress
 from intraop.cli.train import LiverTrainJob, WireTrainJob
 from intraop.errors import InputError
-from intraop.geometry import Frame
+from intraop.geometry import Frame, Volume
 from intraop.io import labels
 from intraop.io.datasets import Entry, find_entries
+from intraop.io.masks import Role
 from intraop.simulate.xray import wire_case
 from intraop.train import liver, wire, wire_trees
 from intraop.train.liver_examples import Example, aul_examples
@@ -133,7 +134,7 @@ class _Ultrasound(Data):
             for path in sorted(pattern.parent.glob(pattern.name)) or [pattern]
         ]
         self._anatomies = [
-            (io.read_mask(path, "liver"), io.read_mask(path, "vessels")) for path in self.sources
+            (_small_mask(path, "liver"), _small_mask(path, "vessels")) for path in self.sources
         ]
 
     @abstractmethod
@@ -198,6 +199,11 @@ class AulData(_Ultrasound):
         sides = sorted({patient not in self._seen for patient in patients})
         examples = chain.from_iterable(aul_examples(self._job.data, side) for side in sides)
         return (example for example in examples if example.patient in patients)
+
+
+def _small_mask(path: Path, role: Role) -> Volume:
+    mask = io.read_mask(path, role).cropped(4)
+    return mask.with_array(mask.array.copy())  # A view would keep the whole grid in memory.
 
 
 def _follow(training: Iterator[tuple[int, float]], steps: int, progress: Progress) -> None:

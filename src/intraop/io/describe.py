@@ -146,7 +146,7 @@ def _mask(into: Description, segments: list[Segment]) -> None:
 def _document(into: Description, path: Path, found: Format) -> None:
     if found is Format.TABLE:
         table = read_table(path, lambda columns: len(columns) > 1, "a table")
-        into.facts["columns"] = ", ".join(table.columns)
+        into.facts["columns"] = ", ".join(table.rows[0].titles.values())
         into.facts["rows"] = str(len(table.rows))
     elif found is Format.XML and read_xml(path).tag == "annotations":
         into.kind = "CVAT annotations"
