@@ -1,4 +1,4 @@
-"""Every accuracy figure of the liver tracker: ``python -m benchmarks.liver --data DIR [PART...]``."""
+"""The liver tracker's accuracy: ``python -m benchmarks.liver --data DIR [PART...]``."""
 
 import argparse
 from collections import defaultdict
@@ -152,9 +152,9 @@ def _single(exam: Exam, anatomy: Anatomy, frame: Frame, shift: Array, method: st
 def _print_sweeps(name: str, rows: list) -> None:
     error, ok = np.array(rows).T
     print(
-        f"{name}: {(error < 1.5).sum()} of {len(error)} within 1.5 mm, {(error < SUCCESS_MM).sum()} "
-        f"within 5 mm, median {np.median(error):.2f} mm; {ok.sum():.0f} ok, the worst of them "
-        f"{error[ok > 0].max(initial=0):.2f} mm."
+        f"{name}: {(error < 1.5).sum()} of {len(error)} within 1.5 mm, "
+        f"{(error < SUCCESS_MM).sum()} within 5 mm, median {np.median(error):.2f} mm; "
+        f"{ok.sum():.0f} ok, the worst of them {error[ok > 0].max(initial=0):.2f} mm."
     )
 
 
@@ -163,7 +163,8 @@ def _print_single(name: str, rows: list) -> None:
     good, near = error < SUCCESS_MM, shift <= NEAR_MM
     print(
         f"{name} ({len(error)}): within 5 mm {good[near].mean():.1%} up to 30 mm and "
-        f"{good[~near].mean():.1%} beyond, their mean {error[good].sum() / max(good.sum(), 1):.2f} mm; "
+        f"{good[~near].mean():.1%} beyond, "
+        f"their mean {error[good].sum() / max(good.sum(), 1):.2f} mm; "
         f"{ok.mean():.1%} ok, {(~good & (ok > 0)).sum()} of them over 5 mm."
     )
 
@@ -173,8 +174,9 @@ def _print_tracking(name: str, rows: list) -> None:
     ok = ok > 0
     print(
         f"{name} ({len(error)} frames): mean {error.mean():.2f} mm, 99th percentile "
-        f"{np.percentile(error, 99):.2f} mm; {ok.mean():.1%} ok, {(error[ok] > SUCCESS_MM).mean():.2%} "
-        f"of them over 5 mm; {(error < 2 * expected).mean():.1%} within twice the error estimate. "
+        f"{np.percentile(error, 99):.2f} mm; {ok.mean():.1%} ok, "
+        f"{(error[ok] > SUCCESS_MM).mean():.2%} of them over 5 mm; "
+        f"{(error < 2 * expected).mean():.1%} within twice the error estimate. "
         f"Shown 100 ms late: {late.mean():.2f} mm, or {early.mean():.2f} mm with prediction."
     )
 

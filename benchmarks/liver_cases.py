@@ -1,4 +1,4 @@
-"""Simulated exams on real anatomy. Settings were chosen on ``tune`` and are reported on ``judge``."""
+"""Simulated exams on real anatomy. Settings are chosen on ``tune``, and reported on ``judge``."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

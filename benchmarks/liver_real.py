@@ -65,16 +65,18 @@ def even_and_odd(data: Path, trials: int = 5) -> None:
             statuses.append(estimate.status == Status.OK)
     errors, ok = np.array(errors), np.array(statuses)
     print(
-        f"Sweeps: {sum(s[0] for s in sweeps)} of {trials} ok, worst {max(s[1] for s in sweeps):.2f} mm."
+        f"Sweeps: {sum(s[0] for s in sweeps)} of {trials} ok, "
+        f"worst {max(s[1] for s in sweeps):.2f} mm."
     )
     print(
         f"Frames: mean {errors.mean():.2f} mm and median {np.median(errors):.2f} mm over all; "
-        f"{ok.mean():.0%} ok, at a mean of {errors[ok].mean():.2f} mm and at worst {errors[ok].max():.2f} mm."
+        f"{ok.mean():.0%} ok, at a mean of {errors[ok].mean():.2f} mm "
+        f"and at worst {errors[ok].max():.2f} mm."
     )
 
 
 def ultrasound_and_mr(data: Path, trials: int = 20) -> None:
-    """One volunteer's vessel surfaces, filled. The ultrasound's are sliced into a sweep of masks."""
+    """One volunteer's vessel surfaces, filled. The ultrasound's are sliced into a sweep."""
     folder = data / "ultrasound" / "us_mr_pair"
     seen, mr = (np.loadtxt(folder / f"{name}_surface.txt") for name in ("ultrasound", "mr"))
     anatomy = Anatomy(_hull(mr, 15.0), _filled(mr))
@@ -97,7 +99,8 @@ def ultrasound_and_mr(data: Path, trials: int = 20) -> None:
     together = [[rms_distance(a, b) < 3 for a in placed] for b in placed]
     usual = int(np.argmax(np.sum(together, axis=1)))
     print(
-        f"{sum(together[usual])} of {trials} random poses land within 3 mm of one place, {ok} as ok; "
+        f"{sum(together[usual])} of {trials} random poses land within 3 mm of one place, "
+        f"{ok} as ok; "
         f"the surfaces are then a median {np.median(tree.query(placed[usual])[0]):.2f} mm apart."
     )
 
@@ -116,7 +119,8 @@ def phantoms(data: Path) -> None:
         match = [np.corrcoef(ours.sample(points + shift), values)[0, 1] for shift in shifts]
         best = np.linalg.norm(shifts[np.argmax(match)])
         print(
-            f"{name}: correlation {match[len(shifts) // 2]:.2f} in place; best at a shift of {best:.1f} mm."
+            f"{name}: correlation {match[len(shifts) // 2]:.2f} in place; "
+            f"best at a shift of {best:.1f} mm."
         )
 
 

@@ -1,4 +1,4 @@
-"""Compares the GPU kernels with the CPU's: on a GPU, or with NUMBA_ENABLE_CUDASIM=1 on any machine."""
+"""Compares the GPU kernels with the CPU's: on a GPU, or with NUMBA_ENABLE_CUDASIM=1."""
 
 import numpy as np
 

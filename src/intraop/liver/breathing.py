@@ -80,7 +80,7 @@ class BreathingModel:
         share, gap = elapsed_s / self._weight_s, self._state[:6] - self._rest
         self._rest = self._rest + share * gap
         self._scatter = (1 - share) * (self._scatter + share * np.outer(gap, gap))
-        self._speed += share * (self._state[9:] @ self._state[9:] - self._speed)
+        self._speed += share * (float(self._state[9:] @ self._state[9:]) - self._speed)
 
     def _unlearned(self) -> float:
         """The weight of the first guess, which has faded after a breath or two."""

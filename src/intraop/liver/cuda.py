@@ -3,6 +3,9 @@
 The arithmetic for each sample is the CPU's own functions. Only the loops differ.
 """
 
+# Numba's annotations describe its intrinsics as Python sees them, not as a kernel does.
+# mypy: disable-error-code="call-arg, call-overload, operator, var-annotated"
+
 import numpy as np
 from numba import cuda
 

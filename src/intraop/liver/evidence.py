@@ -72,7 +72,7 @@ class Evidence:
 
     @classmethod
     def joined(cls, parts: Sequence["Evidence"]) -> "Evidence":
-        beam = sum(part.beam for part in parts)
+        beam = np.sum([part.beam for part in parts], axis=0)
         return cls(
             np.vstack([part.vessels for part in parts]),
             np.vstack([part.surface for part in parts]),

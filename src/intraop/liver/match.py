@@ -20,8 +20,8 @@ class Match:
         As in `Fits`.
     correlation, outside
         As `agreement` gives them.
-    vessel_fit, surface_fit
-        The shares of each outline that lie on the CT's.
+    surface_fit
+        The share of the liver's outline that lies on the CT's.
     score
         All of these in one number, by which poses are ranked.
     lead
@@ -35,7 +35,6 @@ class Match:
     information: Array
     correlation: float
     outside: float
-    vessel_fit: float
     surface_fit: float
     score: float
     lead: float
@@ -71,7 +70,9 @@ def best_match(
         fits.poses[best],
         fits.motions[best],
         fits.information[best],
-        *(float(each) for each in (correlation[best], outside[best], *fits.fitting[best])),
+        correlation=correlation[best],
+        outside=outside[best],
+        surface_fit=fits.fitting[best, 1],
         score=float(score[best]),
         lead=float(lead),
     )

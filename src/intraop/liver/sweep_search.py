@@ -68,7 +68,7 @@ def _best_near(anatomy: Anatomy, evidence: Evidence, poses: Array, guess: Array 
     sample = evidence.thinned(400, 100, 1200)
     fits = _refined(anatomy, sample, poses, WIDE)
     ranked = fits.poses[np.argsort(-scores(anatomy, sample, fits)[0])]
-    finalists = []
+    finalists: list[Array] = []
     while len(ranked) and len(finalists) < _FINALISTS:
         finalists.append(ranked[0])
         ranked = ranked[apart_mm(evidence, ranked, ranked[0]) > _RIVAL_MM / 3]

@@ -70,7 +70,9 @@ class Body:
 
         def beside(way: ArrayLike, clearance: float, radii: ArrayLike, tilt: float) -> Ellipsoid:
             return shape(
-                self.leave(self.centre, way + rng.normal(0, 0.12, 3), clearance), radii, tilt
+                self.leave(self.centre, np.array(way) + rng.normal(0, 0.12, 3), clearance),
+                radii,
+                tilt,
             )
 
         def lesions(count: int, largest_mm: float) -> tuple[Ellipsoid, ...]:
