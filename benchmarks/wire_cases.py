@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,7 @@ class Cases:
     runs: int = 24
     seed: int = 900_000
 
+    @cached_property
     def backgrounds(self) -> list[Sequence[Frame]]:
         folder = self.data / "xray" / "backgrounds"
         return [read(run) for name in self.patients for run in sorted((folder / name).iterdir())]
@@ -42,8 +44,7 @@ class Cases:
         conditions = replace(
             conditions, contrast=contrast, clutter=number % 2 == 0, advancing=number // 2 % 3 > 0
         )
-        backgrounds = self.backgrounds()
-        run = backgrounds[number % len(backgrounds)]
+        run = self.backgrounds[number % len(self.backgrounds)]
         used = (
             range(0, len(run), round(15 / conditions.fps)) if contrast else range(_BEFORE_CONTRAST)
         )
@@ -67,4 +68,4 @@ class Cases:
         return Labelled(frames, [truth[index] for index in range(len(frames))])
 
     def real_without_wire(self) -> list[Sequence[Frame]]:
-        return [read(self.data / "xray" / "formats" / "injection_no_wire.dcm"), *self.backgrounds()]
+        return [read(self.data / "xray" / "formats" / "injection_no_wire.dcm"), *self.backgrounds]

@@ -10,7 +10,7 @@ from intraop.wire.evidence import CELL, Evidence, end_bonus, to_cells
 _REACH = 20  # cells that a link may shift each way
 _POINTS = 4  # in a link, a cell apart
 _SLACK = 2  # cells by which neighbouring links' shifts may differ
-P = dict(st=3.0, ine=0.002, cb=0.5)
+P = dict(st=5.0, ine=0.002, cb=0.5)
 
 
 def shift_chain(curve: Curve, evidence: Evidence) -> Curve:

@@ -16,7 +16,7 @@ CELL = 2
 _BLOCK = 32  # The network needs sides that are multiples of this.
 _MARGIN = 56
 _NEUTRAL = 0.12
-P = dict(hid=0.07, ema=0.3, neu=0.12, eb=5.0)
+P = dict(hid=0.07, ema=0.3, neu=0.15, eb=8.0, eps=0.04)
 
 
 def to_cells(points: Array) -> Array:
@@ -58,9 +58,10 @@ class Evidence:
 
     @cached_property
     def line(self) -> Array:
-        """`visible`, less the clutter. Other metal is neutral, since it may hide the wire."""
+        """`visible`, less the clutter. Near other metal, which may hide it, no wire is ruled out."""
         own = self.visible if self.clutter is None else self.visible * (1 - self.clutter) ** 2
-        return np.maximum(own, np.minimum(self.metal, P["hid"]))
+        others = cv2.dilate(self.metal - own, np.ones((7, 7), np.uint8))
+        return np.maximum(own, P["hid"] * others)
 
     def clutter_beside(self, curve: Curve) -> Array:
         """`clutter` for the next frame, now that the wire is known to lie on ``curve``."""
@@ -74,7 +75,7 @@ class Evidence:
     @cached_property
     def reward(self) -> Array:
         """What a curve gains for each pixel of its length."""
-        return 0.5 * np.log((self.line + 0.02) / P["neu"])
+        return 0.5 * np.log((self.line + P["eps"]) / P["neu"])
 
     def suited_to(self, curve: Curve) -> "Evidence":
         """This evidence, counting all metal if that is how the network sees ``curve``."""

@@ -1,43 +1,72 @@
 """Finds the wire in one frame, from nothing or from a click near each end."""
 
+from collections.abc import Iterator
+from itertools import permutations, product
+
 import cv2
 import numpy as np
 
 from intraop.geometry import Array, Curve
 from intraop.wire.centre import centred
 from intraop.wire.evidence import CELL, Evidence, end_bonus, to_cells, to_pixels
-from intraop.wire.support import SHORTEST, merit
+from intraop.wire.support import SHORTEST, log_odds, merit, profiles
 from intraop.wire.trace import STEP, cheapest_path, trace
 from intraop.wire.view import sample
 
-_SEEDS = 6
+_TIP_SEEDS, _LINE_SEEDS = 2, 4
 _ANY_LENGTH = np.zeros(int(1500 / STEP))
 _ANY_HEADING = np.linspace(0, 2 * np.pi, 24, endpoint=False)
 _CLICK_REACH = 80.0
 
 
 def find(evidence: Evidence) -> Curve | None:
-    """The most wire-like of the curves traced both ways from the strongest places."""
+    """The piece of any traced line that looks most like a whole guidewire."""
+    best = max(_pieces(evidence), key=lambda piece: log_odds(piece[1]), default=None)
+    return best and centred(Curve(best[0]), evidence)
+
+
+def _pieces(evidence: Evidence) -> Iterator[tuple[Array, Array]]:
+    """Points and `profiles` of each line between any two of its ends and the tips on it.
+
+    A trace may run on past the wire's end, into the catheter or along a lead.
+    """
+    for points in _lines(evidence):
+        along = profiles(points, evidence)
+        cuts = []
+        for tips in along[2:]:
+            padded = np.pad(tips, 1)
+            peaks = np.flatnonzero((tips > padded[:-2]) & (tips >= padded[2:]) & (tips > 0.04))
+            cuts.append({0, len(points) - 1, *peaks[np.argsort(-tips[peaks])[:3]].tolist()})
+        for first, last in product(*cuts):
+            if abs(last - first) * STEP > SHORTEST:
+                piece = np.arange(first, last + np.sign(last - first), np.sign(last - first))
+                yield points[piece], along[:, piece]
+
+
+def _lines(evidence: Evidence) -> Iterator[Array]:
+    """Lines traced from the strongest tips, and both ways from the strongest places."""
     tips = np.maximum(evidence.catheter_tip, evidence.wire_tip)
+    for own, other in permutations((evidence.catheter_tip, evidence.wire_tip)):
+        untried = own.copy()
+        for _ in range(_TIP_SEEDS):
+            _, strength, _, cell = cv2.minMaxLoc(untried)
+            if strength > 0.08:
+                cv2.circle(untried, cell, 6, [0], -1)
+                seed = to_pixels(np.array([cell], float))
+                yield trace(evidence.reward, seed, _ANY_HEADING, other, _ANY_LENGTH)[0]
     untried = evidence.line * cv2.blur(evidence.line, (7, 7))
-    curves = []
-    for _ in range(_SEEDS):
+    for _ in range(_LINE_SEEDS):
         _, strength, _, cell = cv2.minMaxLoc(untried)
         if strength < 0.02:
             break
         seed = to_pixels(np.array([cell], float))
-        points = trace(evidence, seed, _ANY_HEADING, tips, _ANY_LENGTH)
+        points, _ = trace(evidence.reward, seed, _ANY_HEADING, tips, _ANY_LENGTH)
         if len(points) > 3:
-            # The seed may lie off the middle or on a crossing: trace back through it, then on.
-            for keep in (max(len(points) - 8, 3), None):
-                points = _traced_on(points[::-1][:keep], evidence, tips)
+            # The seed may lie off the middle or on a crossing: go back through it, and on.
+            points = _traced_on(points[::-1], evidence, tips)
+            yield points
         tried = np.rint(to_cells(np.vstack([seed, seed, points]))).astype(np.int32)
         cv2.polylines(untried, [tried], False, [0], 7)
-        if len(points) * STEP > SHORTEST:
-            curves.append(oriented(Curve(points), evidence))
-    if not curves:
-        return None
-    return centred(max(curves, key=lambda curve: merit(curve, evidence)), evidence)
 
 
 def find_between(evidence: Evidence, clicks: Array) -> Curve | None:
@@ -56,7 +85,9 @@ def find_between(evidence: Evidence, clicks: Array) -> Curve | None:
     paths = [cheapest_path(evidence, *ends)]
     for order in 1, -1:
         start, end = ends[::order]
-        path = trace(evidence, start[None], _ANY_HEADING, evidence.wire_tip, _ANY_LENGTH, end, 20.0)
+        path, _ = trace(
+            evidence.reward, start[None], _ANY_HEADING, evidence.wire_tip, _ANY_LENGTH, end, 20.0
+        )
         if np.hypot(*(path[-1] - end)) < 2 * STEP and len(path) > 2:
             paths.append(np.vstack([path[:-1], end])[::order])
     curves = [centred(oriented(Curve(path), evidence), evidence) for path in paths]
@@ -78,4 +109,4 @@ def _traced_on(points: Array, evidence: Evidence, tips: Array) -> Array:
     behind = points[: max(len(points) - 4, 3)]
     dx, dy = behind[-1] - behind[-3]
     headings = np.arctan2(dy, dx) + np.array([0, -0.2, 0.2])
-    return np.vstack([behind, trace(evidence, behind, headings, tips, _ANY_LENGTH)[1:]])
+    return np.vstack([behind, trace(evidence.reward, behind, headings, tips, _ANY_LENGTH)[0][1:]])

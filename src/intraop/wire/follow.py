@@ -1,5 +1,6 @@
 """The default search: from the wire in one frame to the wire in the next."""
 
+import cv2
 import numpy as np
 
 from intraop.geometry import Array, Curve
@@ -15,11 +16,15 @@ P = dict(
     text=0.4,
     tret=0.0,
     cpos=0.3,
-    cext=0.3,
+    cext=0.6,
     cret=0.4,
     far=0.6,
     free=30.0,
-    firm=0.8,
+    sure=0.4,
+    cap=40.0,
+    floor=-0.3,
+    fam=0.1,
+    long=120.0,
 )
 _FURTHEST = 70.0
 
@@ -28,34 +33,38 @@ def follow(previous: Curve, evidence: Evidence) -> Curve:
     """Shift the body onto the wire, trace each end afresh, and centre the whole."""
     curve = on_line(shift_chain(previous, evidence), evidence)
     points = curve.at(np.linspace(curve.length, 0, max(round(curve.length / STEP), 8) + 1))
-    points = _new_end(points, evidence, evidence.catheter_tip, P["cpos"], P["cext"], P["cret"])
-    points = _new_end(points[::-1], evidence, evidence.wire_tip, P["tpos"], P["text"], P["tret"])
+    reward = _favouring(points, evidence.reward)
+    points = _new_end(points, reward, evidence.catheter_tip, P["cpos"], P["cext"], P["cret"])
+    points = _new_end(points[::-1], reward, evidence.wire_tip, P["tpos"], P["text"], P["tret"])
     return centred(Curve(points), evidence)
 
 
+def _favouring(points: Array, reward: Array) -> Array:
+    """The reward, raised along the old shape so that a trace keeps to it where the wire is hidden."""
+    familiar = np.zeros(reward.shape, np.uint8)
+    cv2.polylines(familiar, [np.rint(to_cells(points)).astype(np.int32)], False, [1], 2)
+    return np.where(familiar, np.maximum(reward, P["floor"]) + P["fam"], reward)
+
+
 def _new_end(
-    points: Array, evidence: Evidence, tips: Array, moving: float, growing: float, shrinking: float
+    points: Array, reward: Array, tips: Array, moving: float, growing: float, shrinking: float
 ) -> Array:
-    """Trace on from the last stretch of the curve that is surely on the wire.
+    """Trace on from just before the end; and, unless that finds a tip, from further back too.
 
     The last three arguments are what the end pays for each pixel of such a change.
     """
-    stop = len(points) - round(P["back"] / STEP)
-    start = max(len(points) - round(150 / STEP), 2)
-    stop = max(stop, len(points) // 2 + 1)
-    cells = to_cells(points)
-    # Where the curve runs through a tip, the wire has been pulled back.
-    passed = sample(tips, cells)[start:stop]
-    if passed.max() > 0.2 and passed.argmax() > 8:
-        stop = start + int(passed.argmax()) - 4
-    firm = np.convolve(np.minimum(sample(evidence.line, cells), 0.5), np.ones(5), "same")[
-        start:stop
-    ]
-    anchor = start + np.flatnonzero(firm >= P["firm"] * firm.max())[-1]
-    dx, dy = points[anchor + 1] - points[anchor - 2]
-    growth = STEP * np.arange(anchor + 1 - len(points), _FURTHEST / STEP)
-    costs = np.maximum(growing * growth, -shrinking * growth)
-    costs += P["far"] * np.maximum(abs(growth) - P["free"], 0)
-    behind, headings = points[: anchor + 1], np.arctan2(dy, dx) + np.array([0, -0.2, 0.2])
-    path = trace(evidence, behind, headings, tips, costs, points[-1], moving)
-    return np.vstack([behind, path[1:]])
+    collected = STEP * np.cumsum(sample(reward, to_cells(points)))
+    best, best_score = points, -np.inf
+    for back in P["back"], P["long"] / 2, P["long"]:
+        anchor = max(len(points) - round(back / STEP), len(points) // 3, 2)
+        growth = STEP * np.arange(anchor + 1 - len(points), _FURTHEST / STEP)
+        costs = np.maximum(growing * growth, -shrinking * growth)
+        costs += P["far"] * np.clip(abs(growth) - P["free"], 0, P["cap"])
+        dx, dy = points[anchor] - points[anchor - 2]
+        behind, headings = points[: anchor + 1], np.arctan2(dy, dx) + np.array([0, -0.2, 0.2])
+        path, score = trace(reward, behind, headings, tips, costs, points[-1], moving)
+        if score + collected[anchor] > best_score:
+            best, best_score = np.vstack([behind, path[1:]]), score + collected[anchor]
+        if sample(tips, to_cells(best[-1:]))[0] > P["sure"]:
+            break
+    return best

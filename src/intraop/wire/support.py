@@ -1,72 +1,76 @@
 """How well the evidence bears out a curve, and the status that follows."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from intraop.geometry import Curve, Status
+from intraop.geometry import Array, Curve, Status
 from intraop.wire.evidence import Evidence, end_bonus, to_cells
+from intraop.wire.trace import STEP
 from intraop.wire.view import sample
 
 NOT_SEEN = "No wire is seen."
 SHORTEST = 15.0
 """Anything shorter is not taken for a wire."""
 
-_STEP = 2.0
-_SEEN = 0.15
+P = dict(seen=0.1, lost=0.35, share=0.7, gap=75, strength=0.3, odds=0.0)
+_WEIGHTS = np.array([-12.1, 1.0, 1.7, 1.4, -1.7, 6.2, 6.6, 2.0, -0.3, 2.2])
 
 
 def merit(curve: Curve, evidence: Evidence) -> float:
     """The reward along a curve and the bonus at its ends, by which rival curves are ranked."""
-    cells = to_cells(curve.resampled(_STEP).points)
+    cells = to_cells(curve.resampled(STEP).points)
     tips = sample(evidence.catheter_tip, cells[:1]), sample(evidence.wire_tip, cells[-1:])
-    return float(_STEP * sample(evidence.reward, cells).sum() + end_bonus(np.array(tips)).sum())
+    return float(STEP * sample(evidence.reward, cells).sum() + end_bonus(np.array(tips)).sum())
 
 
-@dataclass(frozen=True)
-class Support:
-    """What the network sees along a curve.
+def profiles(points: Array, evidence: Evidence) -> Array:
+    """Guidewire, metal, catheter tip and wire tip along points that are `STEP` apart."""
+    cells = to_cells(points)
+    maps = evidence.guidewire, evidence.metal, evidence.catheter_tip, evidence.wire_tip
+    return np.array([sample(values, cells) for values in maps])
 
-    Attributes
-    ----------
-    strength
-        Mean of the centre-line map.
-    share
-        The part of the curve on which a wire is seen.
-    gap
-        The longest stretch on which none is, in pixels.
-    catheter_tip, wire_tip
-        The map of each tip, at that end.
+
+def traits(along: Array) -> Array:
+    wire, metal, catheter_tip, wire_tip = along
+    length = STEP * len(wire)
+    return np.array(
+        [
+            1,
+            np.log(length / 100),
+            wire.mean(),
+            np.log(wire + 0.04).mean(),
+            (metal - wire).mean(),
+            np.sqrt(catheter_tip[:2].max()),
+            np.sqrt(wire_tip[-2:].max()),
+            np.sqrt(catheter_tip[5:].max(initial=0)),
+            np.sqrt(wire_tip[:-5].max(initial=0)),
+            np.sqrt(wire.sum() * STEP / 100),
+        ]
+    )
+
+
+def log_odds(along: Array) -> float:
+    """That the curve with these `profiles` is one whole guidewire, from catheter to tip."""
+    return float(traits(along) @ _WEIGHTS)
+
+
+def verdict(curve: Curve, evidence: Evidence, expected: bool) -> tuple[Status, float, str | None]:
+    """Status, confidence and reason.
+
+    A wire that is ``expected``, because it was here a moment ago or the user pointed at it, need
+    only be seen. One found afresh must also look like a whole guidewire.
     """
-
-    length: float
-    strength: float
-    share: float
-    gap: float
-    catheter_tip: float
-    wire_tip: float
-
-    @classmethod
-    def of(cls, curve: Curve, evidence: Evidence) -> "Support":
-        cells = to_cells(curve.resampled(_STEP).points)
-        line = sample(evidence.visible, cells)
-        seen = np.flatnonzero(np.r_[True, line > _SEEN, True])
-        return cls(
-            curve.length,
-            float(line.mean()),
-            (len(seen) - 2) / len(line),
-            _STEP * float(np.diff(seen).max() - 1),
-            float(sample(evidence.catheter_tip, cells[:1])[0]),
-            float(sample(evidence.wire_tip, cells[-1:])[0]),
-        )
-
-    def verdict(self, expected: bool) -> tuple[Status, float, str | None]:
-        """Status, confidence and reason. A wire found afresh must prove more than one ``expected``."""
-        confidence = self.share * min(self.strength / 0.6, 1)
-        if self.share < 0.4 or self.length < SHORTEST:
+    points = curve.resampled(STEP).points
+    cells = to_cells(points)
+    seen = np.flatnonzero(np.r_[True, sample(evidence.visible, cells) > P["seen"], True])
+    share, gap = (len(seen) - 2) / len(cells), STEP * (np.diff(seen).max() - 1)
+    strength = float(sample(evidence.line, cells).mean())
+    confidence = share * min(strength / 0.5, 1)
+    if share < P["lost"] or curve.length < SHORTEST:
+        return Status.LOST, 0.0, NOT_SEEN
+    if not expected and (odds := log_odds(profiles(points, evidence))) < P["odds"]:
+        if odds < P["odds"] - 3:
             return Status.LOST, 0.0, NOT_SEEN
-        if self.share < 0.75 or self.gap > 60:
-            return Status.UNCERTAIN, confidence, "Part of the wire is not seen."
-        if self.strength < 0.4 or (not expected and self.length < 60):
-            return Status.UNCERTAIN, confidence, "What is seen may not be a guidewire."
-        return Status.OK, confidence, None
+        return Status.UNCERTAIN, confidence / 2, "What is seen may not be a guidewire."
+    if share < P["share"] or gap > P["gap"] or strength < P["strength"]:
+        return Status.UNCERTAIN, confidence / 2, "Part of the wire is not seen."
+    return Status.OK, confidence, None

@@ -20,15 +20,15 @@ _PATIENCE = 45.0  # The search ends when every path has lost this much since its
 
 
 def trace(
-    evidence: Evidence,
+    reward: Array,
     behind: Array,
     headings: Array,
     tips: Array,
     length_costs: Array,
     goal: Array = _NOWHERE,
     pull: float = 0.0,
-) -> Array:
-    """The best path onward from the last point of ``behind``.
+) -> tuple[Array, float]:
+    """The best path onward from the last point of ``behind``, and its score.
 
     A path collects reward and pays for turning. It gains nothing by running along itself or
     along ``behind``, so it can cross a loop but not go round it twice.
@@ -49,7 +49,8 @@ def trace(
     cells = np.ascontiguousarray(to_cells(behind), float)
     x, y = to_cells(goal)
     ending = x, y, pull * CELL, EP["eb"]
-    return to_pixels(_beam(evidence.reward, tips, cells, headings, length_costs, ending))
+    path, score = _beam(reward, tips, cells, headings, length_costs, ending)
+    return to_pixels(path), score
 
 
 def cheapest_path(evidence: Evidence, start: Array, end: Array) -> Array:
@@ -84,7 +85,7 @@ def _end_gain(tips: Array, x: float, y: float, ending: tuple) -> float:
 @njit(cache=True, fastmath=True)
 def _beam(
     reward: Array, tips: Array, behind: Array, headings: Array, length_costs: Array, ending: tuple
-) -> Array:
+) -> tuple[Array, float]:
     steps, stride = len(length_costs), STEP / CELL
     states = np.empty((steps, _BEAM, 5))  # x, y, heading, score, largest turn from the start
     parents = np.zeros((steps, _BEAM), np.int64)
@@ -150,7 +151,7 @@ def _beam(
     for step in range(best_step, -1, -1):
         path[step, 0], path[step, 1] = states[step, best_state, 0], states[step, best_state, 1]
         best_state = parents[step, best_state]
-    return path
+    return path, best
 
 
 @njit(cache=True)

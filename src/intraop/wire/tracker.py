@@ -18,12 +18,13 @@ from intraop.wire.evidence import Evidence, look
 from intraop.wire.find import find, find_between, oriented
 from intraop.wire.follow import follow
 from intraop.wire.paper import Detectors, Settings, follow_paper
-from intraop.wire.support import NOT_SEEN, SHORTEST, Support, merit
+from intraop.wire.support import NOT_SEEN, SHORTEST, merit, verdict
 from intraop.wire.view import View, filled_in
 
 ModelPath = str | os.PathLike[str] | None
 
 _COASTING_FRAMES = 2
+_DOUBTFUL = 0.25  # Below this confidence, the whole frame is searched.
 _SMALLEST_SIDE = 32
 
 
@@ -169,7 +170,7 @@ class WireTracker:
         else:
             curve = follow(memory.curve, evidence)
         seen = _judged(curve, evidence, expected=memory.age <= _COASTING_FRAMES)
-        if seen.curve is None or (seen.status is not Status.OK and not self._detectors):
+        if seen.curve is None or (seen.confidence < _DOUBTFUL and not self._detectors):
             evidence = self._look(view, memory, None)
             seen = _recovered(seen, memory.curve, evidence)
         if seen.curve is not None and (seen.status is Status.OK or memory.age <= _COASTING_FRAMES):
@@ -194,8 +195,7 @@ class WireTracker:
 def _recovered(followed: _Sighting, previous: Curve, evidence: Evidence) -> _Sighting:
     """The best of what was followed, the old shape anywhere in the frame, and any wire at all."""
     moved = follow(shift_whole(previous, evidence), evidence)
-    found = find(replace(evidence, any_metal=False))
-    rivals = [_judged(curve, evidence, expected=False) for curve in (moved, found)]
+    rivals = [_judged(curve, evidence, expected=False) for curve in (moved, find(evidence))]
     return max(
         [followed, *(rival for rival in rivals if rival.status is Status.OK)],
         key=lambda seen: merit(seen.curve, evidence) if seen.curve else -np.inf,
@@ -205,7 +205,7 @@ def _recovered(followed: _Sighting, previous: Curve, evidence: Evidence) -> _Sig
 def _judged(curve: Curve | None, evidence: Evidence, expected: bool) -> _Sighting:
     if curve is None:
         return _Sighting(None)
-    status, confidence, reason = Support.of(curve, evidence).verdict(expected)
+    status, confidence, reason = verdict(curve, evidence, expected)
     return _Sighting(None if status is Status.LOST else curve, status, confidence, reason)
 
 
