@@ -49,5 +49,5 @@ class Terminal(Progress, event.Listener):
             console=self.console,
             transient=transient,
             refresh_per_second=4,
-            disable=not self.console.is_terminal,
+            disable=transient and not self.console.is_terminal,
         )

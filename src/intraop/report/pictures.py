@@ -31,7 +31,7 @@ def spread(count: int, most: int) -> list[int]:
 
 
 def shrink(image: Array, longest_side: int) -> Array:
-    """Blocks of whole pixels are averaged first, which OpenCV does far faster than parts of them."""
+    """Whole blocks of pixels are averaged first, which is far faster than parts of pixels."""
     ratio = max(image.shape[:2]) / longest_side
     if ratio <= 1:
         return image

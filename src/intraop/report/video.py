@@ -1,7 +1,7 @@
 """Videos of a tracked guidewire."""
 
 from collections.abc import Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import cv2
@@ -29,26 +29,22 @@ def write_videos(
     """The run with the wire drawn and, given ``signals``, the run with its breathing undone."""
     shifts_px = None if signals is None else _without_gaps(signals.breathing_px)
     with ExitStack() as stack:
-
-        def video(name: str) -> VideoWriter:
-            return stack.enter_context(VideoWriter(stack.enter_context(out.file(name)), run.fps))
-
-        overlay, compensated = video(OVERLAY), None if shifts_px is None else video(COMPENSATED)
-        # Encoding releases the GIL, so the overlay is encoded while the rest is done.
-        encoder = stack.enter_context(ThreadPoolExecutor(1))
-        encoding: Future[None] | None = None
+        names = [OVERLAY] if shifts_px is None else [OVERLAY, COMPENSATED]
+        paths = [stack.enter_context(out.file(name)) for name in names]
+        videos = [stack.enter_context(VideoWriter(path, run.fps)) for path in paths]
+        # Encoding is the slow part and releases the GIL, so the next frame is drawn meanwhile.
+        encoders = stack.enter_context(ThreadPoolExecutor(len(videos)))
+        encoding: Iterable[None] = ()
         for row, (frame, estimate) in enumerate(zip(run, estimates, strict=True)):
             grey = redaction.picture(frame.image, _SIDE)
             scale = np.divide(grey.shape, frame.image.shape)[::-1]
-            picture = _drawn(grey, estimate, scale)
-            if encoding:
-                encoding.result()
-            encoding = encoder.submit(overlay.write, picture)
-            if compensated and shifts_px is not None:
+            pictures = [_drawn(grey, estimate, scale)]
+            if shifts_px is not None:
                 back = np.column_stack([np.eye(2), -shifts_px[row] * scale])
-                compensated.write(cv2.warpAffine(grey, back, grey.shape[::-1]))
-        if encoding:
-            encoding.result()
+                pictures.append(cv2.warpAffine(grey, back, grey.shape[::-1]))
+            list(encoding)  # Waits for the frame before.
+            encoding = encoders.map(VideoWriter.write, videos, pictures)
+        list(encoding)
 
 
 def _without_gaps(shifts: Array) -> Array:
