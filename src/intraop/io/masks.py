@@ -1,6 +1,7 @@
 """Chooses the liver, its vessels or a tumour among a file's segments, by name."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal
 
@@ -48,22 +49,25 @@ def read_anatomy(
     vessels_name: str | None = None,
 ) -> tuple[Volume, Volume | None, Volume | None]:
     """The liver mask, vessel mask and CT, checked to lie in the same place."""
-    image, ct_frame = (None, None) if ct is None else read_placed_volume(Path(ct), series)
+    with ThreadPoolExecutor(1) as pool:  # Inflating takes most of the time, and frees the GIL.
+        scan = None if ct is None else pool.submit(read_placed_volume, Path(ct), series)
+        liver_mask, liver_frame = _read_mask(Path(liver), "liver", liver_name)
+        found = None if vessels is None else _read_mask(Path(vessels), "vessels", vessels_name)
+    image, ct_frame = (None, None) if scan is None else scan.result()
 
-    def read(path: PathLike, role: Role, name: str | None) -> Volume:
-        mask, frame = _read_mask(Path(path), role, name)
+    def check(path: PathLike, role: Role, mask: Volume, frame: str | None) -> None:
         if frame and ct_frame and frame != ct_frame:
             raise InputError(
                 f"{path} was drawn on another scan: its frame of reference is not {ct}'s."
             )
         if image is not None and _share_inside(mask, image) < 0.5:
             raise InputError(f"The {role} mask in {path} lies outside the CT {ct}.")
-        return mask
 
-    liver_mask = read(liver, "liver", liver_name)
-    if vessels is None:
+    check(liver, "liver", liver_mask, liver_frame)
+    if vessels is None or found is None:
         return liver_mask, None, image
-    vessel_mask = read(vessels, "vessels", vessels_name)
+    vessel_mask, vessel_frame = found
+    check(vessels, "vessels", vessel_mask, vessel_frame)
     if _share_inside(vessel_mask, liver_mask.cropped()) < 0.05:
         raise InputError(f"The vessels in {vessels} lie outside the liver in {liver}.")
     if np.array_equal(vessel_mask.array, liver_mask.array):
