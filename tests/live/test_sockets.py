@@ -2,11 +2,13 @@
 
 import socket
 import time
+from contextlib import closing
 
 import numpy as np
 import pytest
 
 from intraop.errors import InputError
+from intraop.live.connection import Connection
 from intraop.live.frames import FrameAssembler
 from intraop.live.messages import HEADER, DeviceStatus, Header, Message, Text, encode
 from intraop.live.server import Server
@@ -87,7 +89,8 @@ def test_each_client_gets_the_version_that_it_speaks():
         until(lambda: server.clients == 1)
 
 
-def test_a_stalled_client_holds_up_nobody():
+def test_a_stalled_client_holds_up_nobody(monkeypatch):
+    monkeypatch.setattr("intraop.live.server._CLIENT_STALL_S", 2.0)
     with (
         Server(0) as server,
         Client(server.port) as reader,
@@ -99,6 +102,18 @@ def test_a_stalled_client_holds_up_nobody():
             server.publish([large])
             until(lambda count=count: len(reader.messages) == count)
         until(lambda: server.clients == 1)
+
+
+def test_a_client_that_reads_again_soon_reaches_the_newest():
+    with Server(0, buffer_bytes=2**14) as server:
+        peer = socket.create_connection(("127.0.0.1", server.port))
+        until(lambda: server.clients)
+        for number in range(1, 301):
+            server.publish([Message("A", Text("x" * 5000), number)])
+            time.sleep(0.001)
+        with closing(Connection(peer)) as connection:
+            old = list(iter(lambda: connection.receive().stamp, 300))
+    assert len(old) < 150
 
 
 def test_a_port_in_use():

@@ -130,7 +130,7 @@ class _Stream:
         self._job, self._out = job, out
         self._address = job.source_address()
         self._commands: SimpleQueue[str] = SimpleQueue()
-        self._server = Server(job.port, job.host, self._commands.put)
+        self._server = Server(job.port, job.host, self._commands.put, buffer_bytes=2**14)
         self.kept: dict[int, Frame] = {}
         """Evenly spread, in bounded memory, for the report."""
         self._stride, self._count = 1, 0

@@ -11,7 +11,7 @@ MAX_BODY_BYTES = 64 * 2**20
 """Twice a 3840×2160 frame of four components. A header that claims more ends the connection."""
 
 STALL_S = 3.0
-"""A peer that stops for this long in the middle of a message, in either direction, is gone."""
+"""A peer that stops for this long in the middle of a message is gone."""
 
 
 class Connection:
@@ -20,9 +20,11 @@ class Connection:
     Messages of other ``types`` are skipped. ``version`` is the highest header version heard.
     """
 
-    def __init__(self, peer: socket.socket, types: Collection[str] = CONTENTS) -> None:
+    def __init__(
+        self, peer: socket.socket, types: Collection[str] = CONTENTS, stall_s: float = STALL_S
+    ) -> None:
         peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        peer.settimeout(STALL_S)
+        peer.settimeout(stall_s)
         self._peer, self._types = peer, types
         self._selector = selectors.DefaultSelector()
         self._selector.register(peer, selectors.EVENT_READ)

@@ -12,13 +12,14 @@ from intraop.live.connection import STALL_S, Connection
 from intraop.live.messages import CorruptMessageError, Message, Text, encode
 
 LOOPBACK = "127.0.0.1"
+_CLIENT_STALL_S = 30.0
 _BACKLOG = 8
 """Batches kept for a client that is behind; older ones are forgotten."""
 
 
 class _Client:
     def __init__(self, peer: socket.socket, on_text: Callable[[str], None]) -> None:
-        self.connection = Connection(peer, [Text.TYPE])
+        self.connection = Connection(peer, [Text.TYPE], _CLIENT_STALL_S)
         self._on_text = on_text
         self._outbox: deque[bytes] = deque(maxlen=_BACKLOG)
         self._changed = threading.Condition()
@@ -71,10 +72,16 @@ class Server:
     """Listens on ``port``; 0 takes any free one. ``on_text`` hears every client's STRINGs.
 
     Like PlusServer, it gives a client header version 1 until that client has sent version 2.
+    ``buffer_bytes`` limits what the system holds for a client, which would otherwise be minutes of
+    small messages that look current when it reads again.
     """
 
     def __init__(
-        self, port: int, host: str = LOOPBACK, on_text: Callable[[str], None] = lambda text: None
+        self,
+        port: int,
+        host: str = LOOPBACK,
+        on_text: Callable[[str], None] = lambda text: None,
+        buffer_bytes: int | None = None,
     ) -> None:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
@@ -85,6 +92,8 @@ class Server:
                 f"Cannot listen on {host}:{port}: {os_reason}. Check --port and --host."
             ) from error
         self._listener.settimeout(0.1)
+        if buffer_bytes:  # Each client's socket inherits it.
+            self._listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, buffer_bytes)
         self.host: str = host
         self.port: int = self._listener.getsockname()[1]
         self._on_text = on_text
