@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test check
 
 demo: .venv/installed
-	$(BIN)/intraop demo -o demo --overwrite
+	$(BIN)/intraop demo --overwrite
 
 test: .venv/installed-dev
 	$(BIN)/pytest

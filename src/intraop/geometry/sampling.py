@@ -1,4 +1,7 @@
-"""Compiled interpolation of volumes ``[k, j, i]`` at voxel coordinates ``(i, j, k)``."""
+"""Compiled interpolation of volumes ``[k, j, i]`` at voxel coordinates ``(i, j, k)``.
+
+CUDA kernels share the `register_jitable` functions, and fail to compile if those are given options.
+"""
 
 import numpy as np
 from numba import njit
@@ -9,7 +12,7 @@ from intraop.geometry.transforms import Array
 Triple = tuple[float, float, float]
 
 
-@register_jitable(inline="always")
+@register_jitable
 def mapped(matrix: Array, x: float, y: float, z: float) -> Triple:
     """One point through an affine transform."""
     return (
@@ -19,14 +22,14 @@ def mapped(matrix: Array, x: float, y: float, z: float) -> Triple:
     )
 
 
-@register_jitable(inline="always")
+@register_jitable
 def within(array: Array, x: float, y: float, z: float) -> bool:
     """Whether a point lies in a voxel of the array."""
     depth, height, width = array.shape
     return -0.5 <= x < width - 0.5 and -0.5 <= y < height - 0.5 and -0.5 <= z < depth - 0.5
 
 
-@register_jitable(inline="always")
+@register_jitable
 def _cell(position: float, size: int) -> tuple[np.uint64, np.uint64, float]:
     """The two voxels around a position, and the share of the second. Unsigned indexes are fast."""
     position = min(max(position, 0.0), size - 1.0)
@@ -34,7 +37,7 @@ def _cell(position: float, size: int) -> tuple[np.uint64, np.uint64, float]:
     return np.uint64(low), np.uint64(min(low + 1, size - 1)), position - low
 
 
-@register_jitable(fastmath=True)
+@register_jitable
 def trilinear(array: Array, x: float, y: float, z: float) -> tuple[float, float, float, float]:
     """The value at a finite point and its slope per voxel. Past the edge, the edge's value."""
     i, i1, u = _cell(x, array.shape[2])
@@ -51,7 +54,7 @@ def trilinear(array: Array, x: float, y: float, z: float) -> tuple[float, float,
     return near + w * (far - near), slope_x, slope_y, far - near
 
 
-@register_jitable(inline="always")
+@register_jitable
 def _value(array: Array, x: float, y: float, z: float, outside: float, nearest: bool) -> float:
     if not within(array, x, y, z):
         return outside

@@ -10,6 +10,8 @@ from intraop.liver.anatomy import Anatomy
 from intraop.liver.evidence import LENGTH, POINT, Evidence
 from intraop.liver.refine import WIDE, Fits, Prior, refine
 
+_CHANCE = 0.12
+
 
 @dataclass(frozen=True, eq=False)
 class Match:
@@ -25,7 +27,7 @@ class Match:
     score
         All of these in one number, by which poses are ranked.
     lead
-        The score over that of the best rival; infinite if none was tried.
+        The score over that of the best rival, or over what chance gives.
     wrong_scale
         See `wrong_scale`. Only a search everywhere asks.
     """
@@ -65,7 +67,7 @@ def best_match(
     score = score - cost
     best = int(np.argmax(score))
     rivals = score[apart_mm(evidence, fits.poses, fits.poses[best]) > rival_mm]
-    lead = score[best] / max(rivals.max(), 0.05) if len(rivals) else np.inf
+    lead = score[best] / rivals.max(initial=_CHANCE)
     return Match(
         fits.poses[best],
         fits.motions[best],
@@ -76,6 +78,17 @@ def best_match(
         score=float(score[best]),
         lead=float(lead),
     )
+
+
+def finalists(
+    anatomy: Anatomy, evidence: Evidence, fits: Fits, count: int, gap_mm: float
+) -> list[int]:
+    """The best fits that lie ``gap_mm`` apart, so that copies of one cannot crowd out its rivals."""
+    ranked, chosen = np.argsort(-scores(anatomy, evidence, fits)[0]), list[int]()
+    while len(ranked) and len(chosen) < count:
+        chosen.append(ranked[0])
+        ranked = ranked[apart_mm(evidence, fits.poses[ranked], fits.poses[ranked[0]]) > gap_mm]
+    return chosen
 
 
 def wrong_scale(anatomy: Anatomy, evidence: Evidence, pose: Array) -> bool:

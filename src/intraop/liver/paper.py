@@ -130,7 +130,7 @@ def _some(rows: Array, count: int) -> Array:
     return rows if len(rows) <= count else rows[spread_over(np.ones(len(rows)), count)]
 
 
-@register_jitable(inline="always")
+@register_jitable
 def _is_set(mask: Array, x: float, y: float, z: float) -> bool:
     return within(mask, x, y, z) and mask[int(z + 0.5), int(y + 0.5), int(x + 0.5)] > 0
 

@@ -20,7 +20,7 @@ NARROW = np.array([2.5, 2.0, 1.5, 1.2, 1.2, 1.2])
 
 # For vessels and for the liver's surface. Errors along an outline are not independent, so a
 # length of it counts as one measurement.
-_PER_MM = np.array([1 / (0.6**2 * 10.0), 1 / (1.5**2 * 25.0)])
+_PER_MM = np.array([1 / (0.5**2 * 8.0), 1 / (1.3**2 * 25.0)])
 _OUTLIER_SCALE = np.array([1.0, 1.8])
 _WIDTH_PRIOR = np.array([1 / 0.3**2, 1 / 0.8**2])
 

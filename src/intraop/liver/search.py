@@ -8,7 +8,7 @@ from intraop.geometry import Array, Device
 from intraop.geometry.transforms import apply
 from intraop.liver.anatomy import Anatomy
 from intraop.liver.evidence import Evidence
-from intraop.liver.match import Match, best_match, scores, wrong_scale
+from intraop.liver.match import Match, best_match, finalists, wrong_scale
 from intraop.liver.refine import NARROW, WIDE, Prior, moved, refine
 from intraop.liver.shifts import shift_search
 
@@ -74,4 +74,4 @@ class FrameSearch:
         """The best motions after a quick fit to part of the evidence."""
         sample = evidence.thinned(140, 30, 500)
         fits = refine(self._anatomy, sample, self._start, starts, prior, WIDE[4:])
-        return fits.motions[np.argsort(-scores(self._anatomy, sample, fits)[0])[:count]]
+        return fits.motions[finalists(self._anatomy, sample, fits, count, 2.0)]

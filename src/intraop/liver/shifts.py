@@ -113,19 +113,19 @@ def shift_search(anatomy: Anatomy, spacing_mm: float, device: Device) -> ShiftSe
     return made[spacing_mm, device]
 
 
-@register_jitable(inline="always")
+@register_jitable
 def group_at(offsets: Array, n: int) -> tuple[int, ...]:
     o = offsets
     return o[n], o[n + 1], o[n + 2], o[n + 3], o[n + 4], o[n + 5], o[n + 6], o[n + 7]
 
 
-@register_jitable(inline="always")
+@register_jitable
 def group_score(maps: Array, o: tuple[int, ...], cell: int) -> int:
     first = maps[o[0] + cell] + maps[o[1] + cell] + maps[o[2] + cell] + maps[o[3] + cell]
     return first + maps[o[4] + cell] + maps[o[5] + cell] + maps[o[6] + cell] + maps[o[7] + cell]
 
 
-@register_jitable(inline="always")
+@register_jitable
 def ranked(score: int, cell: int) -> int:
     """One number that sorts by score, and among equal scores by cell."""
     return (np.int64(score) << 32) + np.int64(cell)  # type: ignore[return-value]

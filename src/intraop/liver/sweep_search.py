@@ -10,7 +10,7 @@ from intraop.geometry import Array, Device
 from intraop.geometry.transforms import apply, rigid
 from intraop.liver.anatomy import Anatomy
 from intraop.liver.evidence import Evidence
-from intraop.liver.match import Match, apart_mm, best_match, least_sure, scores, wrong_scale
+from intraop.liver.match import Match, apart_mm, best_match, finalists, least_sure, wrong_scale
 from intraop.liver.refine import NARROW, WIDE, Fits, Prior, refine
 from intraop.liver.shifts import ShiftSearch, shift_search
 
@@ -67,13 +67,9 @@ def _best_near(anatomy: Anatomy, evidence: Evidence, poses: Array, guess: Array 
         poses = np.concatenate([poses, [rigid(j[:3], j[3:], centre) @ guess for j in jolts]])
     sample = evidence.thinned(400, 100, 1200)
     fits = _refined(anatomy, sample, poses, WIDE)
-    ranked = fits.poses[np.argsort(-scores(anatomy, sample, fits)[0])]
-    finalists: list[Array] = []
-    while len(ranked) and len(finalists) < _FINALISTS:
-        finalists.append(ranked[0])
-        ranked = ranked[apart_mm(evidence, ranked, ranked[0]) > _RIVAL_MM / 3]
+    poses = fits.poses[finalists(anatomy, sample, fits, _FINALISTS, _RIVAL_MM / 3)]
     sample = evidence.thinned(1500, 300, 1)
-    fits = _refined(anatomy, sample, np.array(finalists), np.r_[WIDE[2:], NARROW])
+    fits = _refined(anatomy, sample, poses, np.r_[WIDE[2:], NARROW])
     return best_match(
         anatomy, evidence, _refined(anatomy, evidence, fits.poses, NARROW[3:]), _RIVAL_MM
     )

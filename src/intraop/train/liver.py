@@ -13,13 +13,13 @@ from intraop.errors import InputError
 from intraop.geometry import Array, Method, Volume
 from intraop.liver.segment import CLASSES, Segmenter
 from intraop.train import unet
-from intraop.train.liver_augment import Stored, augmented
+from intraop.train.liver_augment import Stored, augmented, with_vessels, without_liver
 from intraop.train.liver_examples import Example, simulated_examples
 from intraop.train.loop import fit
 from intraop.train.muon import Muon
 
 SHAPE = unet.Shape(1, len(CLASSES), widths=(16, 32, 48, 64, 96), depths=(0, 1, 1, 2, 2))
-SHIPPED_STEPS = 14000
+SHIPPED_STEPS = 15000
 _BATCH = 8
 
 
@@ -50,13 +50,20 @@ def train_liver(
         network.shape, network.dropout.p = replace(network.shape, dropout=0.5), 0.5
         optimiser = torch.optim.SGD(network.parameters(), lr=0.05, momentum=0.85)
     else:
-        drawn = simulated_examples(anatomies, min(2 * steps, 6000), seed)
+        drawn = simulated_examples(anatomies, min(2 * steps, 5000), seed)
         pools += [[Stored.of(example) for example in drawn]] * 2
         optimiser = Muon(network, 0.0007 if start else 0.01)
 
+    def draw(pool: int, rng: np.random.Generator) -> Stored:
+        chosen = pools[pool][rng.integers(len(pools[pool]))]
+        if recipe == "paper" or pool > 0:
+            return chosen
+        if rng.random() < 0.15:
+            return without_liver(chosen, rng)
+        return with_vessels(chosen, draw(2, rng), rng) if rng.random() < 0.7 else chosen
+
     def draw_batch(rng: np.random.Generator) -> list[Array]:
-        chosen = (pools[n % len(pools)] for n in range(_BATCH))
-        batch = [augmented(pool[rng.integers(len(pool))], rng) for pool in chosen]
+        batch = [augmented(draw(n % len(pools), rng), rng) for n in range(_BATCH)]
         return [np.stack(part) for part in zip(*batch, strict=True)]
 
     loss = _paper_loss if recipe == "paper" else _loss

@@ -61,6 +61,38 @@ def augmented(stored: Stored, rng: np.random.Generator) -> tuple[Array, Array, A
     return network_input(brightness), truth, known * inside
 
 
+def with_vessels(real: Stored, donor: Stored, rng: np.random.Generator) -> Stored:
+    """A donor's vessels drawn into a real liver: exact labels, faint ones too, on real texture."""
+    liver = cv2.blur(real.truth[..., 0], (9, 9)) > 95
+    smooth = cv2.GaussianBlur(real.grey, (0, 0), 4).astype(np.float32)
+    floor = float(real.grey[real.inside > 0].min())
+    lit = smooth - floor > 0.4 * (smooth[liver].mean() - floor if liver.any() else 0)
+    lumen = cv2.GaussianBlur(donor.truth[..., 1] * (liver & lit) * np.float32(0.01), (0, 0), 0.7)
+    spread = cv2.GaussianBlur(lumen, (0, 0), 1.5, sigmaY=1.0)
+    walls = np.abs(cv2.Sobel(spread, -1, 0, 1, ksize=1)) * (1 - lumen) ** 2
+    gain = 1 - rng.uniform(0.3, 0.9) * lumen + rng.uniform(-1, 4.5) * walls * (rng.random() < 0.7)
+    truth, known = real.truth.copy(), real.known.copy()
+    truth[..., 1] = np.maximum(truth[..., 1], 100 * lumen)
+    known[..., 1][spread > 0.05] = 100
+    grey = np.clip(floor + (real.grey - floor) * gain, 0, 255).astype(np.uint8)
+    return Stored(grey, real.inside, truth, known)
+
+
+def without_liver(real: Stored, rng: np.random.Generator) -> Stored:
+    """The liver turned into chambers of fluid, as in a heart or a bladder.
+
+    Every real image shows a liver, so the network would otherwise find one in any real image.
+    """
+    walls = cv2.resize(
+        rng.standard_normal((3, 4), np.float32), _STORED, interpolation=cv2.INTER_CUBIC
+    )
+    fluid = (real.truth[..., 0] > 50) & (np.abs(walls) > rng.uniform(-0.1, 0.25))
+    fluid = cv2.GaussianBlur(fluid.astype(np.float32), (0, 0), rng.uniform(1, 7))
+    floor = float(real.grey[real.inside > 0].min())
+    grey = floor + (real.grey - floor) * (1 - rng.uniform(0.7, 1) * fluid)
+    return Stored(grey.clip(0, 255).astype(np.uint8), real.inside, 0 * real.truth, real.known)
+
+
 def _placement(rng: np.random.Generator) -> Array:
     zoom = np.exp(rng.normal(0.03, 0.13) + rng.normal(0, 0.07, 2)) * CANVAS / _STORED
     angle = rng.normal(0, 0.1)
