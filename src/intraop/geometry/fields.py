@@ -2,9 +2,13 @@
 
 import cv2
 import numpy as np
+from numba import njit
 
 from intraop.geometry.transforms import Array
 from intraop.geometry.volume import Volume
+
+_BLOCK = 4096
+"""Values at a time, which stay in the cache."""
 
 
 def blurred(volume: Volume, sigma_mm: float) -> Volume:
@@ -26,23 +30,38 @@ def signed_distance(mask: Volume, limit_mm: float) -> Volume:
     spacing = mask.spacing_mm[0]
     limit = int(np.ceil(limit_mm / spacing + 0.5))
     inside = mask.array > 0.5
-    voxels = _distance_to(inside, limit) - _distance_to(~inside, limit)
-    voxels -= np.copysign(np.float32(0.5), voxels)  # The surface lies between voxel centres.
-    return mask.with_array(np.clip(voxels * np.float32(spacing), -limit_mm, limit_mm))
+    squared = _squared_distance(inside, limit)
+    squared -= _squared_distance(~inside, limit)
+    signed = np.arange(-(limit**2), limit**2 + 1)
+    # The surface lies half a voxel short of the nearest voxel across it.
+    table = np.sign(signed) * np.minimum((np.sqrt(np.abs(signed)) - 0.5) * spacing, limit_mm)
+    squared += limit**2
+    return mask.with_array(table.astype(np.float32)[squared])
 
 
-def _distance_to(mask: Array, limit: int) -> Array:
-    """In voxels: within each slice by OpenCV, then the least over the slices around it."""
-    flat = np.stack(
-        [
-            cv2.distanceTransform(np.uint8(~plane), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-            for plane in mask
-        ]  # type: ignore[call-overload]
-    )
-    flat = np.rint(np.minimum(flat, limit) ** 2).astype(np.int16)
-    rise = (np.arange(-limit, limit + 1, dtype=np.int16) ** 2)[:, None, None]
-    squared = np.empty_like(flat)
-    for k in range(len(flat)):
-        low, high = max(k - limit, 0), min(k + limit + 1, len(flat))
-        squared[k] = (flat[low:high] + rise[low - k + limit : high - k + limit]).min(axis=0)
-    return np.sqrt(squared, dtype=np.float32)
+def _squared_distance(mask: Array, limit: int) -> Array:
+    """To the nearest set voxel, in voxels and up to ``limit``, one axis after another."""
+    values = np.multiply(~mask, limit**2, dtype=np.int16, order="C")
+    spare = np.empty_like(values)
+    depth, height, width = mask.shape
+    for lines, stride in ((depth * height, 1), (depth, width), (1, height * width)):
+        _spread(values.reshape(lines, -1), spare.reshape(lines, -1), stride, limit)
+        values, spare = spare, values
+    return values
+
+
+@njit(cache=True, nogil=True)
+def _spread(source: Array, target: Array, stride: int, limit: int) -> None:
+    """The least of each value within ``limit`` strides along its line, plus the steps squared."""
+    size = source.shape[1]
+    for line in range(len(source)):
+        for first in range(0, size, _BLOCK):
+            stop = min(first + _BLOCK, size)
+            target[line, first:stop].fill(limit**2)
+            for steps in range(1 - limit, limit):
+                shift = steps * stride
+                low, high = max(first, -shift), min(stop, size - shift)
+                if low < high:
+                    near, least = source[line, low + shift : high + shift], target[line, low:high]
+                    for i in range(len(least)):
+                        least[i] = min(least[i], np.int16(near[i] + steps**2))

@@ -1,6 +1,7 @@
 """A 3D image placed in space."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -36,7 +37,7 @@ class Volume:
         size = np.ceil((high - low) / spacing_mm).astype(int) + 1
         return cls(np.zeros(size[::-1], np.float32), affine(np.eye(3) * spacing_mm, low))
 
-    @property
+    @cached_property
     def voxel_from_world(self) -> Array:
         return np.linalg.inv(self.world_from_voxel)
 

@@ -48,7 +48,7 @@ class Anatomy:
             vessels = find_vessels(ct, liver)
         self.liver, self.vessels, self.ct = liver, vessels, ct
 
-        lumen = _mask(vessels).resampled(self.grid(1.0))
+        lumen = _mask(vessels).resampled(self.grid(1.0, 18.0))
         coarse = blurred(lumen, 0.7).resampled(self.grid(2.0))
         # Vessels that a liver mask leaves out are no part of its surface.
         solid = body.resampled(coarse)
@@ -59,6 +59,9 @@ class Anatomy:
         self.centre: Array = inside.points().mean(axis=0)
         if not (coarse.array[self.liver_distance.array < 0] > 0.3).any():
             raise InputError("The vessel mask has no vessels inside the liver mask.")
+        # Past their edges the fields go on as at the edge, so no vessel may reach it.
+        for axis in range(3):
+            np.moveaxis(lumen.array, axis, 0)[[0, 1, 2, -3, -2, -1]] = 0
         self.vessel_distance = blurred(signed_distance(lumen, 9.0), 0.6)
         detail = blurred(lumen, DETAIL_MM).resampled(self.grid(1.5))
         surround = blurred(coarse, SURROUND_MM).resampled(detail)

@@ -58,18 +58,18 @@ class BreathingModel:
             self._rest, self._scatter, self._speed = motion.copy(), np.zeros((6, 6)), 0.0
             self._weight_s = 0.0
         self._state, self._time_s = np.r_[motion, np.zeros(6)], time_s
-        self._covariance = np.kron(np.diag([1, 4 * self._rate() ** 2]), ANY_BREATH)
+        self._covariance = _blocks(np.diag([1, 4 * self._rate() ** 2]), ANY_BREATH)
 
     def _carried(self, time_s: float) -> tuple[Array, Array]:
-        rate, rest = self._rate(), np.r_[self._rest, np.zeros(6)]
-        steady = np.kron(np.diag([1, rate**2]), self._swing())
+        rate, rest = self._rate(), np.append(self._rest, np.zeros(6))
+        steady = _blocks(np.diag([1, rate**2]), self._swing())
         if self._time_s is None:
             return rest, steady
         ringing = np.sqrt(1 - _DAMPING**2)
         phase = rate * max(abs(time_s - self._time_s), 0.005)
         sine, cosine = np.sin(ringing * phase) / ringing, np.cos(ringing * phase)
         step = [[cosine + _DAMPING * sine, sine / rate], [-sine * rate, cosine - _DAMPING * sine]]
-        carry = np.kron(np.exp(-_DAMPING * phase) * np.array(step), np.eye(6))
+        carry = _blocks(np.exp(-_DAMPING * phase) * np.array(step), np.eye(6))
         state = rest + carry @ (self._state - rest)
         return state, steady + carry @ (self._covariance - steady) @ carry.T
 
@@ -93,4 +93,9 @@ class BreathingModel:
         """Radians a second, from how fast the liver moves for how far."""
         guess = 4 + 100 * self._unlearned()
         squared = (self._speed + guess * _RATES[1] ** 2) / (np.trace(self._scatter[3:, 3:]) + guess)
-        return float(np.clip(np.sqrt(squared), _RATES[0], _RATES[2]))
+        return float(min(max(np.sqrt(squared), _RATES[0]), _RATES[2]))
+
+
+def _blocks(factors: Array, block: Array) -> Array:
+    """The Kronecker product of a 2×2 and a 6×6 matrix, without `numpy.kron`'s overhead."""
+    return (factors[:, None, :, None] * block[:, None]).reshape(12, 12)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -89,7 +90,7 @@ class Evidence:
     def shows_liver(self) -> bool:
         return bool(self.cells[:, AREA] @ self.cells[:, LIVER] > _LEAST_LIVER_MM2)
 
-    @property
+    @cached_property
     def centre(self) -> Array:
         """The middle of the liver that is seen."""
         return np.average(self.cells[:, POINT], axis=0, weights=self.cells[:, AREA])
@@ -157,6 +158,8 @@ def _outline(shares: Array, trust: Array, pose: Array, every: int) -> Array:
     for row in range(1, height - 2):
         for column in range(1, width - 2):
             here = shares[row, column]
+            if (here > 0.5) == (shares[row, column + 1] > 0.5) == (shares[row + 1, column] > 0.5):
+                continue
             for down in range(2):
                 r, c = row + down, column + 1 - down
                 if (here > 0.5) == (shares[r, c] > 0.5) or (column if down else row) % every:

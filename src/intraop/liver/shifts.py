@@ -44,9 +44,10 @@ class ShiftSearch:
         self._strides = np.array([1, width, width * height])
         self._reach = int(_REACH_MM / spacing_mm)
         margin = self._reach * int(self._strides.sum())
-        stacked = np.pad(np.reshape(maps, (len(maps), -1)), ((0, 0), (margin, 0)))
-        self._starts = np.arange(len(maps)) * stacked.shape[1] + margin
-        self.maps = np.rint(_LARGEST * np.r_[stacked.ravel(), np.zeros(margin)]).astype(np.int8)
+        self._starts = np.arange(len(maps)) * (distance.size + margin) + margin
+        self.maps = np.zeros(self._starts[-1] + distance.size + margin, np.int8)
+        for start, values in zip(self._starts, maps, strict=True):
+            self.maps[start : start + values.size] = np.rint(_LARGEST * values.ravel())
         # The centre of the liver seen lies in the liver: one run of cells for each slice.
         planes = [k * self._strides[2] + np.flatnonzero(p < 4) for k, p in enumerate(distance)]
         self.runs = np.array([(cells[0], cells[-1] + 1) for cells in planes if len(cells)])
