@@ -20,7 +20,7 @@ from intraop.wire.scoring import compare, is_found
 from intraop.wire.tracker import WireTracker
 from intraop.wire.view import View, compressed, local_contrast
 
-STEPS = 14_400
+STEPS = 21_000
 """What the shipped model had."""
 FINE_TUNING_STEPS = 1_000
 

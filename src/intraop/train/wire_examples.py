@@ -81,12 +81,12 @@ class Example:
 
 
 def simulated(
-    rng: Generator, backgrounds: Sequence[Sequence[Frame]], varied: float = 0.75
+    rng: Generator, backgrounds: Sequence[Sequence[Frame]], varied: float = 0.65
 ) -> Example:
     """A simulated wire. The share ``varied`` of them reach beyond the coronary ranges."""
     conditions = Conditions(
         contrast=rng.random() < 0.22,
-        clutter=rng.random() < 0.55,
+        clutter=rng.random() < 0.7,
         wire=rng.random() < 0.93,
         varied=rng.random() < varied,
     )

@@ -91,7 +91,7 @@ def _samples(
 
 
 def grow_tree(rng: Generator, windows: Array, labels: Array) -> Tree:
-    """Tu's algorithm: boost at a node, then split the samples between its children by the result."""
+    """Tu's algorithm: boost at a node, then share the samples between its children."""
     boxes = _haar_features(rng)
     filters = np.zeros((len(boxes), *WINDOW[::-1]), np.float32)
     for kernel, pair in zip(filters, boxes, strict=True):

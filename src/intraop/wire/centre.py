@@ -20,14 +20,14 @@ _BELL = np.exp(-0.5 * (_ACROSS / _RIDGE_SIGMA) ** 2)
 _SLOPE = _ACROSS / _RIDGE_SIGMA**2 * _BELL / _BELL.sum()
 _BEND = (_ACROSS**2 / _RIDGE_SIGMA**2 - 1) / _RIDGE_SIGMA**2 * _BELL / _BELL.sum()
 _BEND -= _BEND.mean()
-P = dict(s1=10.0, s2=60.0, img=60.0, cap=3.0, rob=0.7, fl=0.01)
+_ROUGH_STIFFNESS, _FINAL_STIFFNESS = 40.0, 200.0
 
 
 def on_line(curve: Curve, evidence: Evidence) -> Curve:
     """The curve drawn to the network's centre line, from up to about three pixels away."""
     points, normals, strip = _strip(curve)
     offsets, weights = _to_centre_line(strip, evidence)
-    return _smoothed(points + offsets[:, None] * normals, weights, P["s1"])
+    return _smoothed(points + offsets[:, None] * normals, weights, _ROUGH_STIFFNESS)
 
 
 def centred(curve: Curve, evidence: Evidence) -> Curve:
@@ -37,12 +37,12 @@ def centred(curve: Curve, evidence: Evidence) -> Curve:
     profiles = sample(evidence.contrast, strip)
     bend = np.maximum(_along(profiles @ _BEND, 9), 1e-3)
     ridge = (-(profiles @ _SLOPE) / bend).clip(-2, 2)
-    ridge_weights = np.minimum(P["img"] * bend**2, P["cap"]) * seen_weights
+    ridge_weights = np.minimum(200 * bend**2, 3) * seen_weights
     # A crossing or a vessel's wall pulls the image's ridge away from where the network has it.
-    ridge_weights /= 1 + (_along(ridge - seen, 5) / P["rob"]) ** 4
+    ridge_weights /= 1 + (_along(ridge - seen, 5) / 0.7) ** 4
     weights = seen_weights + ridge_weights
     offsets = (seen * seen_weights + ridge * ridge_weights) / weights
-    return _smoothed(points + offsets[:, None] * normals, weights, P["s2"])
+    return _smoothed(points + offsets[:, None] * normals, weights, _FINAL_STIFFNESS)
 
 
 def _along(values: Array, count: int) -> Array:
@@ -66,7 +66,7 @@ def _to_centre_line(strip: Array, evidence: Evidence) -> tuple[Array, Array]:
     offsets = top @ _ACROSS / (top.sum(axis=1) + 1e-3)
     # A profile with no flanks runs along another line, and says nothing of this one.
     sharp = np.maximum(height - (profile[:, 0] + profile[:, -1]) / 2, 0)
-    return offsets * np.minimum(height / 0.1, 1), sharp.astype(float) ** 2 + P["fl"]
+    return offsets * np.minimum(height / 0.1, 1), sharp.astype(float) ** 2 + 0.01
 
 
 def _smoothed(points: Array, weights: Array, stiffness: float) -> Curve:

@@ -5,12 +5,13 @@ import numpy as np
 from numba import njit
 
 from intraop.geometry import Array, Curve
-from intraop.wire.evidence import CELL, Evidence, end_bonus, to_cells
+from intraop.wire.evidence import CELL, Evidence, end_bonus, line_reward, to_cells
 
 _REACH = 20  # cells that a link may shift each way
 _POINTS = 4  # in a link, a cell apart
 _SLACK = 2  # cells by which neighbouring links' shifts may differ
-P = dict(st=5.0, ine=0.002, cb=0.5)
+_STIFFNESS = 5.0
+_INERTIA = 0.004
 
 
 def shift_chain(curve: Curve, evidence: Evidence) -> Curve:
@@ -19,12 +20,10 @@ def shift_chain(curve: Curve, evidence: Evidence) -> Curve:
     points = curve.at(np.linspace(0, curve.length, links * _POINTS))
     cells = np.clip(np.rint(to_cells(points)), 0, np.array(evidence.reward.shape[::-1]) - 1)
     cells = cells.astype(np.int64)
-    reward = np.pad(evidence.reward * CELL, _REACH, constant_values=-1)
+    reward = np.pad(CELL * line_reward(evidence.own), _REACH, constant_values=-1)
     x, y = cells[0]
     catheter = np.pad(evidence.catheter_tip, _REACH)[y : y + 2 * _REACH + 1, x : x + 2 * _REACH + 1]
-    shifts = _viterbi(
-        reward, cells.reshape(links, _POINTS, 2), P["cb"] * end_bonus(catheter), P["st"], P["ine"]
-    )
+    shifts = _viterbi(reward, cells.reshape(links, _POINTS, 2), 0.5 * end_bonus(catheter))
     middles = np.arange(links) * _POINTS + (_POINTS - 1) / 2
     moves = [np.interp(np.arange(len(points)), middles, shift) for shift in shifts.T]
     return Curve(points + CELL * np.column_stack(moves))
@@ -42,9 +41,7 @@ def shift_whole(curve: Curve, evidence: Evidence) -> Curve:
 
 
 @njit(cache=True, fastmath=True)
-def _viterbi(
-    reward: Array, links: Array, first: Array, _STIFFNESS: float, _INERTIA: float
-) -> Array:
+def _viterbi(reward: Array, links: Array, first: Array) -> Array:
     # `reward` is padded by _REACH, so a cell's window of shifts starts at the cell's own index.
     side = 2 * _REACH + 1
     best = np.full((len(links), side, side + 2 * _SLACK), -1e9, np.float32)

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import cv2
 import numpy as np
+from numba.extending import register_jitable
 
 from intraop.geometry import Array, Curve
 from intraop.models import Network
@@ -15,8 +17,8 @@ CELL = 2
 
 _BLOCK = 32  # The network needs sides that are multiples of this.
 _MARGIN = 56
-_NEUTRAL = 0.12
-P = dict(hid=0.07, ema=0.3, neu=0.15, eb=8.0, eps=0.04)
+_HIDDEN = 0.07
+_CLUTTER_RATE = 0.3
 
 
 def to_cells(points: Array) -> Array:
@@ -25,6 +27,12 @@ def to_cells(points: Array) -> Array:
 
 def to_pixels(cells: Array) -> Array:
     return cells * CELL + 0.5
+
+
+def drawn(points: Array, shape: tuple[int, ...], thickness: int) -> Array:
+    """A map of cells that is one along the line through these pixels, and otherwise zero."""
+    cells = np.rint(to_cells(points)).astype(np.int32)
+    return cv2.polylines(np.zeros(shape, np.uint8), [cells], False, [1], thickness)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,25 +65,27 @@ class Evidence:
         return np.maximum(self.guidewire, self.metal) if self.any_metal else self.guidewire
 
     @cached_property
+    def own(self) -> Array:
+        """`visible`, less the clutter."""
+        return self.visible if self.clutter is None else self.visible * (1 - self.clutter) ** 2
+
+    @cached_property
     def line(self) -> Array:
-        """`visible`, less the clutter. Near other metal, which may hide it, no wire is ruled out."""
-        own = self.visible if self.clutter is None else self.visible * (1 - self.clutter) ** 2
-        others = cv2.dilate(self.metal - own, np.ones((7, 7), np.uint8))
-        return np.maximum(own, P["hid"] * others)
+        """`own`, but near other metal, which may hide the wire, it is not ruled out."""
+        others = cv2.dilate(self.metal - self.own, np.ones((7, 7), np.uint8))
+        return np.maximum(self.own, _HIDDEN * others)
+
+    @cached_property
+    def reward(self) -> Array:
+        return line_reward(self.line)
 
     def clutter_beside(self, curve: Curve) -> Array:
         """`clutter` for the next frame, now that the wire is known to lie on ``curve``."""
         others = cv2.dilate(self.metal, np.ones((3, 3), np.uint8))
-        wire = np.zeros(others.shape, np.uint8)
-        cv2.polylines(wire, [np.rint(to_cells(curve.points)).astype(np.int32)], False, [1], 7)
+        beside = 1 - drawn(curve.points, others.shape, 7)
         if self.clutter is None:
-            return others * (1 - wire)
-        return self.clutter + (others - self.clutter) * (1 - wire) * np.float32(P["ema"])
-
-    @cached_property
-    def reward(self) -> Array:
-        """What a curve gains for each pixel of its length."""
-        return 0.5 * np.log((self.line + P["eps"]) / P["neu"])
+            return others * beside
+        return self.clutter + (others - self.clutter) * beside * np.float32(_CLUTTER_RATE)
 
     def suited_to(self, curve: Curve) -> "Evidence":
         """This evidence, counting all metal if that is how the network sees ``curve``."""
@@ -87,9 +97,15 @@ class Evidence:
         return replace(self, any_metal=bool(metal > 0.3 and wire < 0.6 * metal))
 
 
-def end_bonus(tips: Array) -> Array:
+def line_reward(line: Array) -> Array:
+    """What a curve gains for each pixel of its length: from -0.4 with no wire, to 1."""
+    return 0.5 * np.log((line + 0.07) / 0.15)
+
+
+@register_jitable
+def end_bonus(tips: Any) -> Any:
     """What a curve gains by ending on each of these values of a map of tips."""
-    return P["eb"] * np.log1p(tips * 100)
+    return 8 * np.log1p(tips * 100)
 
 
 def look(network: Network, view: View, around: Curve | None = None) -> Evidence:

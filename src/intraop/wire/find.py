@@ -8,9 +8,9 @@ import numpy as np
 
 from intraop.geometry import Array, Curve
 from intraop.wire.centre import centred
-from intraop.wire.evidence import CELL, Evidence, end_bonus, to_cells, to_pixels
+from intraop.wire.evidence import CELL, Evidence, drawn, end_bonus, to_cells, to_pixels
 from intraop.wire.support import SHORTEST, log_odds, merit, profiles
-from intraop.wire.trace import STEP, cheapest_path, trace
+from intraop.wire.trace import STEP, cheapest_path, onward, trace
 from intraop.wire.view import sample
 
 _TIP_SEEDS, _LINE_SEEDS = 2, 4
@@ -21,11 +21,11 @@ _CLICK_REACH = 80.0
 
 def find(evidence: Evidence) -> Curve | None:
     """The piece of any traced line that looks most like a whole guidewire."""
-    best = max(_pieces(evidence), key=lambda piece: log_odds(piece[1]), default=None)
+    best = max(pieces(evidence), key=lambda piece: log_odds(piece[1]), default=None)
     return best and centred(Curve(best[0]), evidence)
 
 
-def _pieces(evidence: Evidence) -> Iterator[tuple[Array, Array]]:
+def pieces(evidence: Evidence) -> Iterator[tuple[Array, Array]]:
     """Points and `profiles` of each line between any two of its ends and the tips on it.
 
     A trace may run on past the wire's end, into the catheter or along a lead.
@@ -65,8 +65,8 @@ def _lines(evidence: Evidence) -> Iterator[Array]:
             # The seed may lie off the middle or on a crossing: go back through it, and on.
             points = _traced_on(points[::-1], evidence, tips)
             yield points
-        tried = np.rint(to_cells(np.vstack([seed, seed, points]))).astype(np.int32)
-        cv2.polylines(untried, [tried], False, [0], 7)
+        for tried in points, seed:
+            untried *= 1 - drawn(np.vstack([tried, tried[-1:]]), untried.shape, 7)
 
 
 def find_between(evidence: Evidence, clicks: Array) -> Curve | None:
@@ -107,6 +107,5 @@ def oriented(curve: Curve, evidence: Evidence) -> Curve:
 
 def _traced_on(points: Array, evidence: Evidence, tips: Array) -> Array:
     behind = points[: max(len(points) - 4, 3)]
-    dx, dy = behind[-1] - behind[-3]
-    headings = np.arctan2(dy, dx) + np.array([0, -0.2, 0.2])
-    return np.vstack([behind, trace(evidence.reward, behind, headings, tips, _ANY_LENGTH)[0][1:]])
+    path, _ = trace(evidence.reward, behind, onward(behind), tips, _ANY_LENGTH)
+    return np.vstack([behind, path[1:]])

@@ -11,7 +11,12 @@ NOT_SEEN = "No wire is seen."
 SHORTEST = 15.0
 """Anything shorter is not taken for a wire."""
 
-P = dict(seen=0.1, lost=0.35, share=0.7, gap=75, strength=0.3, odds=0.0)
+_SEEN = 0.1  # of the centre-line map
+_LOST_SHARE, _OK_SHARE = 0.35, 0.7  # of the curve's length that is seen
+_LONGEST_GAP = 75
+_OK_STRENGTH = 0.3
+_LOST_ODDS, _OK_ODDS = -3.0, 1.0
+# Of the `traits`. `python -m benchmarks.wire_likeness` fits them to the network.
 _WEIGHTS = np.array([-12.1, 1.0, 1.7, 1.4, -1.7, 6.2, 6.6, 2.0, -0.3, 2.2])
 
 
@@ -30,6 +35,7 @@ def profiles(points: Array, evidence: Evidence) -> Array:
 
 
 def traits(along: Array) -> Array:
+    """What tells a whole guidewire from a piece of one, a lead or a vessel."""
     wire, metal, catheter_tip, wire_tip = along
     length = STEP * len(wire)
     return np.array(
@@ -61,16 +67,16 @@ def verdict(curve: Curve, evidence: Evidence, expected: bool) -> tuple[Status, f
     """
     points = curve.resampled(STEP).points
     cells = to_cells(points)
-    seen = np.flatnonzero(np.r_[True, sample(evidence.visible, cells) > P["seen"], True])
+    seen = np.flatnonzero(np.r_[True, sample(evidence.visible, cells) > _SEEN, True])
     share, gap = (len(seen) - 2) / len(cells), STEP * (np.diff(seen).max() - 1)
     strength = float(sample(evidence.line, cells).mean())
     confidence = share * min(strength / 0.5, 1)
-    if share < P["lost"] or curve.length < SHORTEST:
+    if share < _LOST_SHARE or curve.length < SHORTEST:
         return Status.LOST, 0.0, NOT_SEEN
-    if not expected and (odds := log_odds(profiles(points, evidence))) < P["odds"]:
-        if odds < P["odds"] - 3:
+    if not expected and (odds := log_odds(profiles(points, evidence))) < _OK_ODDS:
+        if odds < _LOST_ODDS:
             return Status.LOST, 0.0, NOT_SEEN
         return Status.UNCERTAIN, confidence / 2, "What is seen may not be a guidewire."
-    if share < P["share"] or gap > P["gap"] or strength < P["strength"]:
+    if share < _OK_SHARE or gap > _LONGEST_GAP or strength < _OK_STRENGTH:
         return Status.UNCERTAIN, confidence / 2, "Part of the wire is not seen."
     return Status.OK, confidence, None

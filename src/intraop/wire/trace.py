@@ -6,8 +6,7 @@ import numpy as np
 from numba import njit
 
 from intraop.geometry import Array
-from intraop.wire.evidence import CELL, Evidence, to_cells, to_pixels
-from intraop.wire.evidence import P as EP
+from intraop.wire.evidence import CELL, Evidence, end_bonus, to_cells, to_pixels
 
 STEP = 3.0
 """Pixels between the points of a traced path."""
@@ -35,6 +34,8 @@ def trace(
 
     Parameters
     ----------
+    reward
+        What a path gains for each pixel of its length, in each cell.
     behind
         The curve so far, with points about `STEP` apart.
     headings
@@ -48,9 +49,15 @@ def trace(
     """
     cells = np.ascontiguousarray(to_cells(behind), float)
     x, y = to_cells(goal)
-    ending = x, y, pull * CELL, EP["eb"]
+    ending = x, y, pull * CELL
     path, score = _beam(reward, tips, cells, headings, length_costs, ending)
     return to_pixels(path), score
+
+
+def onward(behind: Array) -> Array:
+    """The headings in which a curve of at least three points may go on."""
+    dx, dy = behind[-1] - behind[-3]
+    return np.arctan2(dy, dx) + np.array([0, -0.2, 0.2])
 
 
 def cheapest_path(evidence: Evidence, start: Array, end: Array) -> Array:
@@ -78,8 +85,8 @@ def _retraces(x: float, y: float, heading: float, x0: float, y0: float, heading0
 
 @njit(cache=True, fastmath=True, inline="always")
 def _end_gain(tips: Array, x: float, y: float, ending: tuple) -> float:
-    goal_x, goal_y, pull, eb = ending
-    return eb * np.log1p(100 * bilinear(tips, x, y, 0.0)) - pull * np.hypot(x - goal_x, y - goal_y)
+    goal_x, goal_y, pull = ending
+    return end_bonus(bilinear(tips, x, y, 0.0)) - pull * np.hypot(x - goal_x, y - goal_y)
 
 
 @njit(cache=True, fastmath=True)

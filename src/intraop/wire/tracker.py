@@ -14,6 +14,7 @@ from intraop.errors import InputError
 from intraop.geometry import Array, Curve, Device, Frame, Method, Status, WireEstimate
 from intraop.models import Network, shipped
 from intraop.wire.chain import shift_whole
+from intraop.wire.edge import to_field_edge
 from intraop.wire.evidence import Evidence, look
 from intraop.wire.find import find, find_between, oriented
 from intraop.wire.follow import follow
@@ -38,13 +39,20 @@ class _Sighting:
 
 @dataclass(frozen=True)
 class _Memory:
-    """The wire as it was last seen, in which frame's contrast, and how many frames ago."""
+    """The wire as it was last seen, and that frame's evidence.
+
+    Attributes
+    ----------
+    unseen, unsure
+        Frames since the wire was seen at all, and since it was ``ok``.
+    """
 
     curve: Curve
     contrast: Array
     any_metal: bool
     clutter: Array | None
-    age: int = 0
+    unseen: int = 0
+    unsure: int = 0
 
 
 class WireTracker:
@@ -92,6 +100,7 @@ class WireTracker:
         self._given = None if init is None else filled_in(init)
         self._ends = None if ends is None else _checked_ends(ends)
         self._memory: _Memory | None = None
+        self._start_offset = 0.0
         self._shape: tuple[int, ...] | None = None
 
     def warm_up(self) -> None:
@@ -142,8 +151,15 @@ class WireTracker:
         self._given, curve = None, oriented(curve, evidence)
         nearby = follow(curve, evidence)
         seen = _judged(nearby, evidence, expected=True)
-        if np.median(nearby.project(curve.points)[0]) > 3 or seen.curve is None:
-            seen = _Sighting(curve, Status.UNCERTAIN, 0.0, "No wire is seen along the given curve.")
+        if seen.curve is None or np.median(nearby.project(curve.points)[0]) > 3:
+            # Whatever turns up near here later has to prove that it is a wire.
+            unseen = _COASTING_FRAMES + 1
+            self._memory = _Memory(curve, evidence.contrast, False, None, unseen)
+            return _Sighting(curve, Status.UNCERTAIN, 0.0, "No wire is seen along the given curve.")
+        gap = curve.points[0] - nearby.points[0]
+        if np.hypot(*gap) < 8 and not self._detectors:
+            # A catheter's end is several pixels long. Keep to the place on it that the user chose.
+            self._start_offset = float(0.8 * gap @ nearby.tangents()[0])
         return self._remember(replace(seen, curve=curve), evidence)
 
     def _find(self, view: View) -> _Sighting:
@@ -169,14 +185,20 @@ class WireTracker:
             curve = follow_paper(memory.curve, *images, self._detectors, Settings())
         else:
             curve = follow(memory.curve, evidence)
-        seen = _judged(curve, evidence, expected=memory.age <= _COASTING_FRAMES)
-        if seen.curve is None or (seen.confidence < _DOUBTFUL and not self._detectors):
+        recent = memory.unseen <= _COASTING_FRAMES
+        seen = _judged(curve, evidence, expected=recent)
+        overdue = seen.status is not Status.OK and memory.unsure % 2 == 1
+        if overdue or seen.confidence < _DOUBTFUL:
             evidence = self._look(view, memory, None)
             seen = _recovered(seen, memory.curve, evidence)
-        if seen.curve is not None and (seen.status is Status.OK or memory.age <= _COASTING_FRAMES):
-            return self._remember(seen, evidence)
-        self._memory = replace(memory, age=memory.age + 1)
-        if memory.age < _COASTING_FRAMES:
+        if seen.curve is not None and (seen.status is Status.OK or recent):
+            curve = (
+                seen.curve if self._detectors else to_field_edge(seen.curve, view.image, evidence)
+            )
+            self._remember(replace(seen, curve=curve), evidence, memory.unsure + 1)
+            return replace(seen, curve=_restarted(curve, self._start_offset))
+        self._memory = replace(memory, unseen=memory.unseen + 1, unsure=memory.unsure + 1)
+        if memory.unseen < _COASTING_FRAMES:
             return _Sighting(memory.curve, Status.UNCERTAIN, 0.0, "The wire was last seen here.")
         return seen
 
@@ -184,11 +206,13 @@ class WireTracker:
         evidence = look(self._network, view, around)
         return replace(evidence, any_metal=memory.any_metal, clutter=memory.clutter)
 
-    def _remember(self, seen: _Sighting, evidence: Evidence) -> _Sighting:
+    def _remember(self, seen: _Sighting, evidence: Evidence, unsure: int = 1) -> _Sighting:
         assert seen.curve is not None
         sure = seen.status is Status.OK
         clutter = evidence.clutter_beside(seen.curve) if sure else evidence.clutter
-        self._memory = _Memory(seen.curve, evidence.contrast, evidence.any_metal, clutter)
+        self._memory = _Memory(
+            seen.curve, evidence.contrast, evidence.any_metal, clutter, unsure=0 if sure else unsure
+        )
         return seen
 
 
@@ -196,10 +220,27 @@ def _recovered(followed: _Sighting, previous: Curve, evidence: Evidence) -> _Sig
     """The best of what was followed, the old shape anywhere in the frame, and any wire at all."""
     moved = follow(shift_whole(previous, evidence), evidence)
     rivals = [_judged(curve, evidence, expected=False) for curve in (moved, find(evidence))]
+    rivals = [
+        rival
+        for rival in rivals
+        if rival.status is Status.OK and not _is_piece(rival.curve, followed.curve)
+    ]
     return max(
-        [followed, *(rival for rival in rivals if rival.status is Status.OK)],
-        key=lambda seen: merit(seen.curve, evidence) if seen.curve else -np.inf,
+        [followed, *rivals], key=lambda seen: merit(seen.curve, evidence) if seen.curve else -np.inf
     )
+
+
+def _is_piece(curve: Curve | None, whole: Curve | None) -> bool:
+    """Whether a curve is only the part of a half-hidden wire that still shows."""
+    if curve is None or whole is None or curve.length > 0.85 * whole.length:
+        return False
+    return bool(np.median(whole.project(curve.resampled(10).points)[0]) < 3)
+
+
+def _restarted(curve: Curve, offset: float) -> Curve:
+    """The curve with its start moved ``offset`` along it, or back from it if that is negative."""
+    start = curve.at(offset) if offset >= 0 else curve.points[0] + offset * curve.tangents()[0]
+    return Curve(np.vstack([start, curve.points[curve.arc > offset + 0.5]]))
 
 
 def _judged(curve: Curve | None, evidence: Evidence, expected: bool) -> _Sighting:

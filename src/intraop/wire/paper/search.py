@@ -9,7 +9,7 @@ from numba import njit
 from scipy.interpolate import CubicSpline
 
 from intraop.geometry import Array, Curve
-from intraop.wire.evidence import CELL, to_cells, to_pixels
+from intraop.wire.evidence import CELL, drawn, to_cells, to_pixels
 from intraop.wire.paper.measure import REACH, Measurements
 from intraop.wire.paper.trees import Detectors
 from intraop.wire.trace import bilinear
@@ -71,8 +71,7 @@ class _Posterior:
 
     def __init__(self, previous: Curve, measurements: Measurements, tip_weight: float) -> None:
         self._maps, self._tip_weight = cache(measurements.smoothed), tip_weight
-        off_wire = np.ones(self._maps(_WHOLE_LEVELS[0][0]).shape[1:], np.uint8)
-        cv2.polylines(off_wire, [np.rint(to_cells(previous.points)).astype(np.int32)], False, [0])
+        off_wire = 1 - drawn(previous.points, self._maps(_WHOLE_LEVELS[0][0]).shape[1:], 1)
         self._distance = CELL * cv2.distanceTransform(off_wire, cv2.DIST_L2, 5)
 
     def __call__(

@@ -1,0 +1,61 @@
+"""The searches, on evidence drawn by hand so that the right answer is known."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from intraop.geometry import Curve
+from intraop.wire.chain import shift_chain, shift_whole
+from intraop.wire.evidence import Evidence, to_pixels
+from intraop.wire.find import find, find_between
+from intraop.wire.follow import follow
+from intraop.wire.scoring import compare
+
+CELLS = to_pixels(np.stack(np.meshgrid(np.arange(128.0), np.arange(128.0)), axis=-1))
+ANGLE = np.linspace(-3.6, 3.6, 300)
+LOOP = Curve(np.column_stack([128 + 22 * ANGLE - 55 * np.sin(ANGLE), 120 + 45 * np.cos(ANGLE)]))
+ARC = Curve(np.column_stack([128 + 80 * np.sin(ANGLE / 3), 190 - 80 * np.cos(ANGLE / 3)]))
+
+
+def bell(distance, sigma):
+    return (0.9 * np.exp(-0.5 * (distance / sigma) ** 2)).reshape(128, 128).astype(np.float32)
+
+
+def drawn(curve):
+    line = bell(curve.resampled(4).project(CELLS)[0], 1.6)
+    tips = (bell(np.linalg.norm(CELLS - end, axis=-1), 2.2) for end in curve.points[[0, -1]])
+    return Evidence(line, line, *tips, np.zeros((256, 256), np.float32))
+
+
+def assert_same(curve, truth):
+    assert compare(curve, truth)["curve_px"] < 0.25
+    assert curve.length == pytest.approx(truth.length, abs=3)
+    assert curve.points[[0, -1]] == pytest.approx(truth.points[[0, -1]], abs=1)
+
+
+ON_ARC, ON_LOOP = drawn(ARC), drawn(LOOP)
+
+
+@settings(max_examples=15)
+@given(st.floats(-30, 30), st.floats(-30, 30))
+def test_the_chain_undoes_any_shift_within_reach(dx, dy):
+    moved = shift_chain(Curve(ARC.points + np.array([dx, dy])), ON_ARC)
+    assert np.median(ARC.project(moved.points)[0]) < 1.2  # It works in cells of 2 px.
+
+
+def test_a_whole_curve_is_placed_from_any_distance():
+    moved = shift_whole(Curve(LOOP.points + np.array([300, -170])), ON_LOOP)
+    assert abs(moved.points - LOOP.points).max() < 7
+
+
+@pytest.mark.parametrize("change", [-35, 35])
+def test_the_tip_follows_a_push_or_a_pull(change):
+    before, after = (Curve(ARC.at(np.linspace(0, 140 + more, 70))) for more in (0, change))
+    assert_same(follow(before, drawn(after)), after)
+
+
+def test_a_loop_is_gone_round_once():
+    assert_same(find(ON_LOOP), LOOP)
+    assert_same(find_between(ON_LOOP, LOOP.points[[-1, 0]] + 3), LOOP)
+    assert_same(follow(Curve(LOOP.points + 6), ON_LOOP), LOOP)
