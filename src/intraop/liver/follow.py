@@ -18,6 +18,8 @@ _FEW_VESSELS_MM = 25.0
 _MANY_VESSELS_MM = 75.0
 _OK_MM, _UNLOCK_MM = 2.5, 5.0
 _COAST_S = 2.0
+_FAIR_SCORE, _PLAIN_SCORE = 0.45, 0.62
+_PROOF_S = 3.0
 _MOVED_S = 1.5
 _MAX_TURN = np.radians(9)
 
@@ -43,7 +45,7 @@ class Belief:
 def judged_alone(match: Match, evidence: Evidence) -> Belief:
     """The belief from one frame's search everywhere."""
     covariance = np.linalg.inv(match.information + np.linalg.inv(ANY_START))
-    confidence = _sureness(match, evidence)
+    confidence = min(_sureness(match, evidence), least_sure((match.score - _FAIR_SCORE) / 0.05))
     if confidence >= 0.5 and _spread_mm(covariance) < _OK_MM:
         return Belief(Status.OK, confidence, match.motion, covariance)
     reason = FEW_VESSELS if evidence.vessel_mm < _MANY_VESSELS_MM else NO_MATCH
@@ -58,13 +60,16 @@ class Follower:
     """Follows the breathing near its prediction, and searches everywhere when in doubt.
 
     It is *locked* from a search everywhere that has one clear answer, until the vessels
-    contradict it or the prediction grows too loose. Only then is a frame ``ok``.
+    contradict it or the prediction grows too loose. In another patient's CT a fair match turns up
+    now and then, but does not last. So frames are ``ok`` only once the lock has proved itself, by
+    one plain match or by some seconds of fair ones.
     """
 
     def __init__(self, search: FrameSearch, pivot: Array) -> None:
         self._search, self._pivot = search, pivot
         self._breathing = BreathingModel()
         self._locked = False
+        self._proof = 0.0
         self._usual = 0.0  # The running correlation.
         self._measured_s = self._searched_s = self._agreed_s = self._seen_s = -np.inf
         self._unmatched_s = 0.0  # For how long plenty of vessels have matched nothing.
@@ -87,11 +92,17 @@ class Follower:
 
         contradicted = _contradicts(match, evidence)
         self._locked &= not contradicted
+        elapsed_s, self._seen_s = min(abs(time_s - self._seen_s), 0.2), time_s
+        if contradicted:
+            self._proof = 0.0
+        elif self._locked and match.score > _PLAIN_SCORE:
+            self._proof = 1.0
+        elif self._locked and plain and self._proof < 1:
+            self._proof += elapsed_s / _PROOF_S * (match.score - 0.25) / 0.15
         if self._locked and plain and match.correlation > 0.3:
             self._agreed_s, self._unmatched_s = time_s, 0.0
         elif not self._locked and evidence.vessel_mm > _MANY_VESSELS_MM:
-            self._unmatched_s += min(abs(time_s - self._seen_s), 0.2)
-        self._seen_s = time_s
+            self._unmatched_s += elapsed_s
         reason = NO_MATCH if evidence.vessel_mm > _MANY_VESSELS_MM else FEW_VESSELS
         if contradicted:
             belief = self.predicted(time_s, reason)
@@ -105,7 +116,7 @@ class Follower:
         self._measured_s, spread = time_s, _spread_mm(covariance)
         if np.linalg.norm(match.motion[:3]) > _MAX_TURN:
             reason = MOVED
-        elif not self._locked:
+        elif not self._locked or self._proof < 1:
             covariance = covariance + ANY_BREATH / 4
         elif spread < _OK_MM and abs(time_s - self._agreed_s) < _COAST_S:
             return Belief(Status.OK, 1 - 0.5 * spread / _OK_MM, match.motion, covariance)
@@ -133,7 +144,7 @@ class Follower:
             return near
         if sure and far.score > near.score + (0.12 if self._locked else 0.0):
             self._breathing.restart(time_s, far.motion)
-            self._locked = True
+            self._locked, self._proof = True, 0.0
             return self._search.near(evidence, self._prior(time_s))
         self._locked &= far.score < near.score + 0.15
         return near
