@@ -14,7 +14,7 @@ from intraop.geometry.estimate import (
     TargetEstimate,
     WireEstimate,
 )
-from intraop.geometry.frame import Frame
+from intraop.geometry.frame import Frame, LazyFrames
 from intraop.geometry.transforms import Array
 from intraop.geometry.volume import Volume
 
@@ -23,6 +23,7 @@ __all__ = [
     "Curve",
     "Device",
     "Frame",
+    "LazyFrames",
     "LiverEstimate",
     "Method",
     "Registration",

@@ -1,6 +1,9 @@
 """One image of a run or recording."""
 
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import overload
 
 import numpy as np
 
@@ -41,3 +44,23 @@ class Frame:
                 f"Frame {self.index} has shape {np.shape(self.image)}; "
                 "it needs one grey image of shape (rows, columns)."
             )
+
+
+class LazyFrames(Sequence[Frame]):
+    """Frames that are made when they are asked for. Give it ``__len__`` and ``_frame``."""
+
+    @abstractmethod
+    def _frame(self, index: int) -> Frame:
+        """``index`` is in range, and not negative."""
+
+    def __iter__(self) -> Iterator[Frame]:
+        return map(self._frame, range(len(self)))
+
+    @overload
+    def __getitem__(self, index: int) -> Frame: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Frame]: ...
+    def __getitem__(self, index: int | slice) -> Frame | list[Frame]:
+        if isinstance(index, slice):
+            return [self._frame(each) for each in range(len(self))[index]]
+        return self._frame(range(len(self))[index])

@@ -1,15 +1,14 @@
 """A run of frames, whatever file it came from."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import overload
 
 import numpy as np
 
 from intraop.errors import InputError
-from intraop.geometry import Array, Frame
+from intraop.geometry import Array, Frame, LazyFrames
 from intraop.io.calibration import Link, pixel_size_mm
 
 
@@ -26,7 +25,7 @@ class Layout:
 
 
 @dataclass(eq=False, repr=False)
-class Run(Sequence[Frame]):
+class Run(LazyFrames):
     """Frames that are decoded when asked for, one at a time. Use it from one thread at a time.
 
     Attributes
@@ -96,17 +95,7 @@ class Run(Sequence[Frame]):
     def __len__(self) -> int:
         return self.length
 
-    def __iter__(self) -> Iterator[Frame]:
-        return (self[index] for index in range(len(self)))
-
-    @overload
-    def __getitem__(self, index: int) -> Frame: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Frame]: ...
-    def __getitem__(self, index: int | slice) -> Frame | list[Frame]:
-        if isinstance(index, slice):
-            return [self[each] for each in range(len(self))[index]]
-        index = range(len(self))[index]
+    def _frame(self, index: int) -> Frame:
         spacing = self.spacing_mm if self.spacings_mm is None else self.spacings_mm[index]
         pose = None
         if self.poses is not None and np.isfinite(self.poses[index]).all():

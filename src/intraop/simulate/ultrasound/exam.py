@@ -1,13 +1,14 @@
 """A whole examination: a breath-hold sweep, then free breathing, with exact truth."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, overload
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from intraop.geometry import Array, Frame, Volume
+from intraop.geometry import Array, Frame, LazyFrames, Volume
 from intraop.geometry.transforms import affine, apply, fit_rigid, rigid, rms_distance
 from intraop.simulate.ultrasound.body import FAR_MM, Body
 from intraop.simulate.ultrasound.echo import Labels, Look, render
@@ -21,23 +22,16 @@ CALIBRATION_ERROR = (np.radians(0.15), 0.3)
 """Standard deviations about and along each axis of the probe, in radians and millimetres."""
 
 
-class Frames(Sequence[Frame]):
-    """Frames that are drawn when they are asked for, the same each time."""
-
-    def __init__(self, draw: Callable[[int], Frame], count: int) -> None:
-        self._draw, self._numbers = draw, range(count)
+@dataclass
+class _Frames(LazyFrames):
+    draw: Callable[[int], tuple[Frame, Labels]]
+    length: int
 
     def __len__(self) -> int:
-        return len(self._numbers)
+        return self.length
 
-    @overload
-    def __getitem__(self, index: int) -> Frame: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Frame]: ...
-    def __getitem__(self, index: int | slice) -> Frame | list[Frame]:
-        if isinstance(index, slice):
-            return [self._draw(number) for number in self._numbers[index]]
-        return self._draw(self._numbers[index])
+    def _frame(self, index: int) -> Frame:
+        return self.draw(index)[0]
 
 
 class Exam:
@@ -78,8 +72,8 @@ class Exam:
         self.region = self.tumour.points()
         """The points in the CT over which errors are measured."""
 
-        self.sweep = Frames(lambda n: self.sweep_frame(n)[0], sweep_frames)
-        self.frames = Frames(lambda n: self.frame(n)[0], frames)
+        self.sweep = _Frames(self.sweep_frame, sweep_frames)
+        self.frames = _Frames(self.frame, frames)
         self.sweep_truth = fit_rigid(self._region_at(self._held(0.0)), self.region)
 
     def sweep_frame(self, index: int) -> tuple[Frame, Labels]:
