@@ -13,6 +13,7 @@ from intraop.wire.follow import follow
 from intraop.wire.scoring import compare
 
 CELLS = to_pixels(np.stack(np.meshgrid(np.arange(128.0), np.arange(128.0)), axis=-1))
+IMAGE = np.pad(np.full((254, 254), 100, np.uint8), 1)
 ANGLE = np.linspace(-3.6, 3.6, 300)
 LOOP = Curve(np.column_stack([128 + 22 * ANGLE - 55 * np.sin(ANGLE), 120 + 45 * np.cos(ANGLE)]))
 ARC = Curve(np.column_stack([128 + 80 * np.sin(ANGLE / 3), 190 - 80 * np.cos(ANGLE / 3)]))
@@ -25,7 +26,7 @@ def bell(distance, sigma):
 def drawn(curve):
     line = bell(curve.resampled(4).project(CELLS)[0], 1.6)
     tips = (bell(np.linalg.norm(CELLS - end, axis=-1), 2.2) for end in curve.points[[0, -1]])
-    return Evidence(line, line, *tips, np.zeros((256, 256), np.float32))
+    return Evidence(line, line, *tips, IMAGE, np.zeros((256, 256), np.float32))
 
 
 def assert_same(curve, truth):

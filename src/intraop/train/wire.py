@@ -150,7 +150,7 @@ def _crop(rng: Generator, example: Example, targets: Array, side: int) -> tuple[
 
 
 def _turned(rng: Generator, crop: tuple[Array, ...]) -> list[Array]:
-    turns, mirror = rng.integers(4), rng.choice([-1, 1])
+    turns, mirror = int(rng.integers(4)), rng.choice([-1, 1])
     return [np.rot90(part, turns, (1, 2))[:, ::mirror] for part in crop]
 
 

@@ -109,7 +109,7 @@ def simulated(
 
 def labelled(rng: Generator, runs: Sequence[LabelledRun]) -> Example:
     """One of a lab's labelled frames. The shipped network tells which end is the wire's tip."""
-    frames, curves = runs[rng.integers(len(runs))]
+    frames, curves = runs[int(rng.integers(len(runs)))]
     index = int(rng.choice(list(curves)))
     view, curve = View(frames[index]), curves[index]
     padding = [(0, max(SIDE - side, side % 2)) for side in view.image.shape]
@@ -140,7 +140,7 @@ def _generated(seed: int) -> Array:
 def _background(rng: Generator, runs: Sequence[Sequence[Frame]]) -> Array:
     """Real or generated anatomy: turned, zoomed, with its contrast changed, perhaps with text."""
     if runs and rng.random() < 0.75:
-        run = runs[rng.integers(len(runs))]
+        run = runs[int(rng.integers(len(runs)))]
         image = _grey(View(run[int(rng.integers(len(run)))]).image)
     else:
         image = _generated(int(rng.integers(_GENERATED_BACKGROUNDS)))

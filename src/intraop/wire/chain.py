@@ -68,7 +68,7 @@ def _viterbi(reward: Array, links: Array, first: Array) -> Array:
                     out[x] += row[x]
 
     shifts = np.empty((len(links), 2))
-    y, x = divmod(np.argmax(best[-1]), side + 2 * _SLACK)
+    y, x = divmod(int(np.argmax(best[-1])), side + 2 * _SLACK)
     for link in range(len(links) - 1, -1, -1):
         shifts[link, 0], shifts[link, 1] = x - _SLACK - _REACH, y - _REACH
         top, from_x, from_y = -np.inf, x, y

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from intraop.geometry import Array, Curve
+from intraop.geometry import Curve
 from intraop.wire.evidence import Evidence, to_cells
 from intraop.wire.view import sample
 
@@ -11,7 +11,7 @@ _STRIP = np.arange(-_BEHIND, _AHEAD + _BEYOND)[:, None] + 1j * np.arange(-6, 7)
 _CLEAR_TIP = 0.45
 
 
-def to_field_edge(curve: Curve, image: Array, evidence: Evidence) -> Curve:
+def to_field_edge(curve: Curve, evidence: Evidence) -> Curve:
     """Extend a distal end that shows no clear tip and points into the dark just ahead.
 
     The beam weakens toward a collimator's edge, so a wire fades before it gets there.
@@ -21,7 +21,9 @@ def to_field_edge(curve: Curve, image: Array, evidence: Evidence) -> Curve:
     behind, end = curve.at([curve.length - 10, curve.length]) @ [1, 1j]
     turned = end + _STRIP * np.exp(1j * np.angle(end - behind))
     places = np.stack([turned.real, turned.imag], axis=-1)
-    profile = np.maximum(sample(image, places) - float(image.min()), 0).mean(axis=1)
+    profile = np.maximum(sample(evidence.image, places) - float(evidence.image.min()), 0).mean(
+        axis=1
+    )
     lit, dark = profile[:_BEHIND].mean(), profile[-_BEYOND:].mean()
     edge = np.argmax(np.cumsum(profile - (lit + dark) / 2))
     if dark < 0.6 * lit and _BEHIND + 1 < edge < _BEHIND + _AHEAD:

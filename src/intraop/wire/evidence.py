@@ -43,8 +43,8 @@ class Evidence:
     ----------
     guidewire, metal
         The centre line of a guidewire, and of any thin metal: leads and sternal wires too.
-    contrast
-        The `local_contrast` of the frame, in pixels.
+    image, contrast
+        The frame and its `local_contrast`, in pixels.
     any_metal
         The wire that the user chose does not look like a guidewire, so all thin metal counts.
     clutter
@@ -55,6 +55,7 @@ class Evidence:
     metal: Array
     catheter_tip: Array
     wire_tip: Array
+    image: Array
     contrast: Array
     any_metal: bool = False
     clutter: Array | None = None
@@ -131,4 +132,4 @@ def look(network: Network, view: View, around: Curve | None = None) -> Evidence:
     seen[:] = 0.5 + 0.5 * np.tanh(0.5 * logits[:, : bottom - top, : right - left])
     if view.field is not None:
         seen *= view.field[::CELL, ::CELL][top:bottom, left:right] > 0
-    return Evidence(maps[0], maps[1], maps[2], maps[3], contrast)
+    return Evidence(maps[0], maps[1], maps[2], maps[3], view.image, contrast)

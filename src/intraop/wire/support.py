@@ -13,11 +13,12 @@ SHORTEST = 15.0
 
 _SEEN = 0.1  # of the centre-line map
 _LOST_SHARE, _OK_SHARE = 0.35, 0.7  # of the curve's length that is seen
-_LONGEST_GAP = 75
-_OK_STRENGTH = 0.3
+_OK_SHARE_WITHOUT_TIPS = 0.9
+_LONGEST_GAP = 100
+_OK_STRENGTH = 0.22
 _LOST_ODDS, _OK_ODDS = -3.0, 1.0
 # Of the `traits`. `python -m benchmarks.wire_likeness` fits them to the network.
-_WEIGHTS = np.array([-12.1, 1.0, 1.7, 1.4, -1.7, 6.2, 6.6, 2.0, -0.3, 2.2])
+_WEIGHTS = np.array([-13.9, 2.0, 2.2, 3.0, -4.0, 6.4, 6.0, 0.7, -1.0, 4.3])
 
 
 def merit(curve: Curve, evidence: Evidence) -> float:
@@ -73,10 +74,12 @@ def verdict(curve: Curve, evidence: Evidence, expected: bool) -> tuple[Status, f
     confidence = share * min(strength / 0.5, 1)
     if share < _LOST_SHARE or curve.length < SHORTEST:
         return Status.LOST, 0.0, NOT_SEEN
-    if not expected and (odds := log_odds(profiles(points, evidence))) < _OK_ODDS:
-        if odds < _LOST_ODDS:
+    along = profiles(points, evidence)
+    if not expected and (odds := log_odds(along)) < _OK_ODDS:
+        if odds < _LOST_ODDS and (strength < 0.6 or curve.length < 150):
             return Status.LOST, 0.0, NOT_SEEN
         return Status.UNCERTAIN, confidence / 2, "What is seen may not be a guidewire."
-    if share < _OK_SHARE or gap > _LONGEST_GAP or strength < _OK_STRENGTH:
+    needed = _OK_SHARE if max(along[2, 0], along[3, -1]) > 0.25 else _OK_SHARE_WITHOUT_TIPS
+    if share < needed or gap > _LONGEST_GAP or strength < _OK_STRENGTH:
         return Status.UNCERTAIN, confidence / 2, "Part of the wire is not seen."
     return Status.OK, confidence, None

@@ -15,7 +15,8 @@ _TURNS = np.array([0.0, -0.09, 0.09, -0.24, 0.24, -0.55, 0.55])
 _TURN_COSTS = 5 * np.abs(_TURNS) + 8 * _TURNS**2
 _NOWHERE = np.zeros(2)
 _BEAM = 24
-_PATIENCE = 45.0  # The search ends when every path has lost this much since its best.
+_MARGIN = 12.0  # A path this far behind the best is dropped.
+_PATIENCE = 32.0  # The search ends when every path has lost this much since its best.
 
 
 def trace(
@@ -79,8 +80,41 @@ def bilinear(image: Array, x: float, y: float, outside: float) -> float:
 
 
 @njit(cache=True, fastmath=True, inline="always")
-def _retraces(x: float, y: float, heading: float, x0: float, y0: float, heading0: float) -> bool:
+def _runs_along(x: float, y: float, heading: float, x0: float, y0: float, heading0: float) -> bool:
     return (x - x0) ** 2 + (y - y0) ** 2 < 2.0 and abs(np.cos(heading - heading0)) > 0.75
+
+
+@njit(cache=True, fastmath=True)
+def _retraces(states: Array, parents: Array, step: int, state: int, behind: Array) -> bool:
+    """Whether a path's newest point runs along its own earlier ones, or along ``behind``."""
+    x, y, heading = states[step, state, 0], states[step, state, 1], states[step, state, 2]
+    for earlier in range(step - 1, 0, -1):
+        state = parents[earlier + 1, state]
+        x0, y0, heading0 = (
+            states[earlier, state, 0],
+            states[earlier, state, 1],
+            states[earlier, state, 2],
+        )
+        if earlier < step - 2 and _runs_along(x, y, heading, x0, y0, heading0):
+            return True
+    for i in range(len(behind) - 2):
+        x0, y0 = behind[i, 0], behind[i, 1]
+        if abs(x - x0) + abs(y - y0) < 2:
+            heading0 = np.arctan2(behind[i + 1, 1] - y0, behind[i + 1, 0] - x0)
+            if _runs_along(x, y, heading, x0, y0, heading0):
+                return True
+    return False
+
+
+@njit(cache=True, fastmath=True)
+def _visit(first_visits: Array, x: float, y: float, step: int) -> int:
+    """Note a visit around a place, and give the step of the first visit there."""
+    row = min(max(int(y + 0.5), 1), first_visits.shape[0] - 2)
+    column = min(max(int(x + 0.5), 1), first_visits.shape[1] - 2)
+    for v in range(row - 1, row + 2):
+        for u in range(column - 1, column + 2):
+            first_visits[v, u] = min(first_visits[v, u], step)
+    return first_visits[row, column]
 
 
 @njit(cache=True, fastmath=True, inline="always")
@@ -94,17 +128,16 @@ def _beam(
     reward: Array, tips: Array, behind: Array, headings: Array, length_costs: Array, ending: tuple
 ) -> tuple[Array, float]:
     steps, stride = len(length_costs), STEP / CELL
-    states = np.empty((steps, _BEAM, 5))  # x, y, heading, score, largest turn from the start
+    states = np.empty((steps, _BEAM, 4))  # x, y, heading, score
     parents = np.zeros((steps, _BEAM), np.int64)
     alive = min(len(headings), _BEAM)
     for b in range(alive):
         states[0, b, 0], states[0, b, 1] = behind[-1, 0], behind[-1, 1]
-        states[0, b, 2], states[0, b, 3], states[0, b, 4] = headings[b], 0.0, 0.0
-    old_headings = np.zeros(len(behind))
-    for i in range(len(behind) - 1):
-        old_headings[i] = np.arctan2(
-            behind[i + 1, 1] - behind[i, 1], behind[i + 1, 0] - behind[i, 0]
-        )
+        states[0, b, 2], states[0, b, 3] = headings[b], 0.0
+    # Only where some path came long before is it worth asking whether this one did.
+    first_visits = np.full(reward.shape, steps, np.int16)
+    for i in range(len(behind) - 2):
+        _visit(first_visits, behind[i, 0], behind[i, 1], -5)
     best = _end_gain(tips, behind[-1, 0], behind[-1, 1], ending) - length_costs[0]
     best_step, best_state, peak = 0, 0, 0.0
     moves, scores = np.empty((_BEAM * len(_TURNS), 4)), np.empty(_BEAM * len(_TURNS))
@@ -113,7 +146,8 @@ def _beam(
     for step in range(1, steps):
         count = alive * len(_TURNS)
         for b in range(alive):
-            x0, y0, heading, score, _ = states[step - 1, b]
+            x0, y0 = states[step - 1, b, 0], states[step - 1, b, 1]
+            heading, score = states[step - 1, b, 2], states[step - 1, b, 3]
             dx, dy = stride * np.cos(heading), stride * np.sin(heading)
             for t in range(len(_TURNS)):
                 x = x0 + dx * cosines[t] - dy * sines[t]
@@ -122,28 +156,23 @@ def _beam(
                 moves[m, 0], moves[m, 1], moves[m, 2], moves[m, 3] = x, y, heading + _TURNS[t], gain
                 scores[m] = score + gain - _TURN_COSTS[t]
         alive = 0
-        for m in np.argsort(-scores[:count]):
-            x, y, heading, gain = moves[m]
+        hopeful = np.flatnonzero(scores[:count] >= scores[:count].max() - _MARGIN)
+        for m in hopeful[np.argsort(-scores[hopeful])]:
+            x, y, heading, score = moves[m, 0], moves[m, 1], moves[m, 2], scores[m]
             distinct = True
             for b in range(alive):
                 apart = (x - states[step, b, 0]) ** 2 + (y - states[step, b, 1]) ** 2
-                distinct &= apart + 25 * (heading - states[step, b, 2]) ** 2 > 0.4
+                if apart + 25 * (heading - states[step, b, 2]) ** 2 <= 0.4:
+                    distinct = False
+                    break
             if not distinct:
                 continue
-            parent = m // len(_TURNS)
-            turned = states[step - 1, parent, 4] + abs(_TURNS[m % len(_TURNS)])
-            again = False
-            for i in range(len(behind) - 2):
-                again |= _retraces(x, y, heading, behind[i, 0], behind[i, 1], old_headings[i])
-            b = parent
-            for s in range(step - 1, 0 if turned > 2.5 else step, -1):
-                x0, y0, heading0, _, _ = states[s, b]
-                again |= s < step - 2 and _retraces(x, y, heading, x0, y0, heading0)
-                b = parents[s, b]
-            score = scores[m] - (max(gain, 0.0) + 0.5) * again
-            state = states[step, alive]
-            state[0], state[1], state[2], state[3], state[4] = x, y, heading, score, turned
-            parents[step, alive] = parent
+            states[step, alive, 0], states[step, alive, 1], states[step, alive, 2] = x, y, heading
+            parents[step, alive] = m // len(_TURNS)
+            revisited = _visit(first_visits, x, y, step) < step - 4
+            if revisited and _retraces(states, parents, step, alive, behind):
+                score -= max(moves[m, 3], 0.0) + 0.5
+            states[step, alive, 3] = score
             total = score + _end_gain(tips, x, y, ending) - length_costs[step]
             if total > best:
                 best, best_step, best_state = total, step, alive

@@ -27,6 +27,7 @@ ModelPath = str | os.PathLike[str] | None
 _COASTING_FRAMES = 2
 _DOUBTFUL = 0.25  # Below this confidence, the whole frame is searched.
 _SMALLEST_SIDE = 32
+_LONGEST = 5000
 
 
 @dataclass(frozen=True)
@@ -145,8 +146,9 @@ class WireTracker:
         if view.holds(points).mean() < 0.5 or not view.holds(points, margin=200).all():
             raise InputError(f"The wire given for frame {index} lies outside the image.")
         curve = Curve(points)
-        if curve.length < SHORTEST:
-            raise InputError(f"The wire given for frame {index} is too short to follow.")
+        if not SHORTEST <= curve.length <= _LONGEST:
+            fault = "short" if curve.length < SHORTEST else "long"
+            raise InputError(f"The wire given for frame {index} is too {fault} to follow.")
         evidence = look(self._network, view, curve).suited_to(curve)
         self._given, curve = None, oriented(curve, evidence)
         nearby = follow(curve, evidence)
@@ -179,22 +181,20 @@ class WireTracker:
         return self._remember(seen, evidence) if seen.status is Status.OK else seen
 
     def _follow(self, view: View, memory: _Memory) -> _Sighting:
-        evidence = self._look(view, memory, memory.curve)
+        recent = memory.unseen <= _COASTING_FRAMES
+        evidence = self._look(view, memory, memory.curve if recent else None)
         if self._detectors:
             images = memory.contrast, evidence.contrast
             curve = follow_paper(memory.curve, *images, self._detectors, Settings())
         else:
             curve = follow(memory.curve, evidence)
-        recent = memory.unseen <= _COASTING_FRAMES
         seen = _judged(curve, evidence, expected=recent)
-        overdue = seen.status is not Status.OK and memory.unsure % 2 == 1
+        overdue = seen.status is not Status.OK and memory.unsure % 4 == 2
         if overdue or seen.confidence < _DOUBTFUL:
-            evidence = self._look(view, memory, None)
+            evidence = self._look(view, memory, None) if recent else evidence
             seen = _recovered(seen, memory.curve, evidence)
         if seen.curve is not None and (seen.status is Status.OK or recent):
-            curve = (
-                seen.curve if self._detectors else to_field_edge(seen.curve, view.image, evidence)
-            )
+            curve = seen.curve if self._detectors else to_field_edge(seen.curve, evidence)
             self._remember(replace(seen, curve=curve), evidence, memory.unsure + 1)
             return replace(seen, curve=_restarted(curve, self._start_offset))
         self._memory = replace(memory, unseen=memory.unseen + 1, unsure=memory.unsure + 1)
@@ -219,7 +219,10 @@ class WireTracker:
 def _recovered(followed: _Sighting, previous: Curve, evidence: Evidence) -> _Sighting:
     """The best of what was followed, the old shape anywhere in the frame, and any wire at all."""
     moved = follow(shift_whole(previous, evidence), evidence)
-    rivals = [_judged(curve, evidence, expected=False) for curve in (moved, find(evidence))]
+    # Clearly seen along the whole of its old shape, it need not show its tips to be believed.
+    clear = verdict(moved, evidence, expected=True)[1] > 0.95
+    same = clear and moved.length > 150 and abs(moved.length / previous.length - 1) < 0.15
+    rivals = [_judged(moved, evidence, same), _judged(find(evidence), evidence, expected=False)]
     rivals = [
         rival
         for rival in rivals

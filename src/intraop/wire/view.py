@@ -65,8 +65,8 @@ def local_contrast(image: Array) -> Array:
     image = image.astype(np.float32)
     detail = image - cv2.blur(image, (25, 25))
     noise = cv2.blur(cv2.absdiff(image, cv2.blur(image, (5, 5))), (41, 41))
-    noise += 0.15 * cv2.mean(noise)[0] + 1e-30
-    return cv2.divide(detail, noise, scale=0.3)
+    floor = np.float32(0.15 * cv2.mean(noise)[0] + 1e-30)
+    return cv2.divide(detail, noise + floor, scale=0.3)
 
 
 def compressed(contrast: Array) -> Array:

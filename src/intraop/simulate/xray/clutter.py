@@ -38,7 +38,7 @@ def sternal_wires(rng: Generator, through: Array) -> list[Tube]:
         loop += through + place * gap * unit(heading) + rng.normal(0, 6, 2)
         tubes.append(Tube(loop, width, dip))
         if rng.random() < 0.6:
-            twist = walk(loop[0], rng.uniform(0, 7), wander(rng, rng.integers(8, 28), 3) * 0.1)
+            twist = walk(loop[0], rng.uniform(0, 7), wander(rng, int(rng.integers(8, 28)), 3) * 0.1)
             tubes.append(Tube(twist, width * (1.5 + 0.4 * np.sin(np.arange(len(twist)))), dip))
     return tubes
 
@@ -67,7 +67,7 @@ def vessel_tree(
     for fork in rng.integers(1, count, rng.integers(1, 3 + levels) if levels else 0):
         dx, dy = trunk[fork] - trunk[fork - 1]
         heading = np.arctan2(dy, dx) + rng.choice([-1, 1]) * rng.uniform(0.4, 1.3)
-        steps = rng.integers(30, 110 * levels)
+        steps = int(rng.integers(30, 110 * levels))
         curvature = wander(rng, steps, 5) * rng.uniform(0.015, 0.07) + wander(rng, steps, 25) * 0.01
         share = taper[fork] * rng.uniform(0.4, 0.8)
         branch = walk(trunk[fork], heading, curvature)

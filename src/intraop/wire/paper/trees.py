@@ -47,7 +47,7 @@ class Tree:
         left, top, right, bottom = np.moveaxis(self.boxes, -1, 0)
         top, bottom = top * integral.shape[1], bottom * integral.shape[1]
         corners = np.stack([top + left, top + right, bottom + left, bottom + right], axis=-1)
-        scales = np.float32([1, -1]) / np.prod(self.boxes[..., 2:] - self.boxes[..., :2], axis=-1)
+        scales = np.array([1, -1]) / np.prod(self.boxes[..., 2:] - self.boxes[..., :2], axis=-1)
         x, y = (np.arange(0, patch.shape[1 - i] - WINDOW[i] + 1, stride[i]) for i in (0, 1))
         origins = y[:, None] * integral.shape[1] + x
         return _posteriors(
