@@ -25,10 +25,10 @@ def commands(page, language):
     return [shlex.split(line, comments=True)[1:] for line in whole]
 
 
-@pytest.mark.parametrize("name", ["commands.md", "recorded-sweep.md"])
+@pytest.mark.parametrize("name", ["commands.md", "recorded-sweep.md", "../README.md"])
 def test_the_examples_run_on_the_demos_files(intraop, demo, tmp_path, name):
     folder = shutil.copytree(demo / "inputs", tmp_path / "inputs", copy_function=os.link)
-    assert commands(DOCS / name, "sh")
+    assert commands(DOCS / name, "sh") or blocks(DOCS / name, "python")
     with contextlib.chdir(folder):
         for arguments in commands(DOCS / name, "sh"):
             ran = intraop(*arguments)
