@@ -71,12 +71,12 @@ def _lines(evidence: Evidence) -> Iterator[Array]:
 
 def find_between(evidence: Evidence, clicks: Array) -> Curve | None:
     """The wire whose ends are near two clicks, or the best path between them."""
-    tips = end_bonus(np.maximum(evidence.catheter_tip, evidence.wire_tip))
+    tips = 0.6 * end_bonus(np.maximum(evidence.catheter_tip, evidence.wire_tip))
     y, x = (to_pixels(axis) for axis in np.ogrid[: tips.shape[0], : tips.shape[1]])
     distances = [np.hypot(x - click[0], y - click[1]) for click in clicks]
     ends = []
     for own, other in distances, distances[::-1]:
-        appeal = tips + 12 * evidence.reward - 0.3 * own - 0.7 * np.minimum(own, 10)
+        appeal = tips + 6 * evidence.reward - 0.3 * own - 0.7 * np.minimum(own, 10)
         appeal[(own > _CLICK_REACH) | (own > other)] = -np.inf
         ends.append(to_pixels(np.array(np.unravel_index(appeal.argmax(), appeal.shape))[::-1]))
     if np.hypot(*(ends[0] - ends[1])) < 2 * CELL:

@@ -189,7 +189,7 @@ class WireTracker:
         else:
             curve = follow(memory.curve, evidence)
         seen = _judged(curve, evidence, expected=recent)
-        overdue = seen.status is not Status.OK and memory.unsure % 4 == 2
+        overdue = seen.status is not Status.OK and (memory.unsure % 4 == 2 or not recent)
         if overdue or seen.confidence < _DOUBTFUL:
             evidence = self._look(view, memory, None) if recent else evidence
             seen = _recovered(seen, memory.curve, evidence)

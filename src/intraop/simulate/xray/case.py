@@ -1,12 +1,11 @@
 """A simulated run with its truth."""
 
 from collections.abc import Sequence
-from typing import overload
 
 import cv2
 import numpy as np
 
-from intraop.geometry import Array, Curve, Frame
+from intraop.geometry import Array, Curve, Frame, LazyFrames
 from intraop.simulate.xray.anatomy import Anatomy
 from intraop.simulate.xray.detector import Detector
 from intraop.simulate.xray.scene import Conditions, Scene
@@ -15,7 +14,7 @@ from intraop.simulate.xray.shapes import SIDE
 _FIELD_MM = 128.0
 
 
-class WireCase(Sequence[Frame]):
+class WireCase(LazyFrames):
     """A run whose 8-bit frames are drawn when asked for, the same every time.
 
     Attributes
@@ -60,14 +59,7 @@ class WireCase(Sequence[Frame]):
     def __len__(self) -> int:
         return len(self._times)
 
-    @overload
-    def __getitem__(self, index: int) -> Frame: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Frame]: ...
-    def __getitem__(self, index: int | slice) -> Frame | list[Frame]:
-        if isinstance(index, slice):
-            return [self[i] for i in range(len(self))[index]]
-        index = range(len(self))[index]
+    def _frame(self, index: int) -> Frame:
         time_s = float(self._times[index])
         clean = self._behind(index) * self._scene.transmission(time_s) * self._beam
         rng = np.random.default_rng([self._seed, index])
