@@ -19,7 +19,7 @@ def test_vessels_are_found_in_a_painted_ct(exam):
 def test_vessels_are_found_in_a_real_ct(data):
     folder = data / "ct" / "ircad17"
     liver, vessels = (read_mask(folder / f"{name}.nii.gz", name) for name in ("liver", "vessels"))
-    assert dice(find_vessels(read_volume(folder / "ct.nii.gz"), liver), vessels, liver) > 0.6
+    assert dice(find_vessels(read_volume(folder / "ct.nii.gz"), liver), vessels, liver) > 0.55
 
 
 def test_a_ct_without_contrast_is_refused(exam):

@@ -83,7 +83,7 @@ def best_match(
 def finalists(
     anatomy: Anatomy, evidence: Evidence, fits: Fits, count: int, gap_mm: float
 ) -> list[int]:
-    """The best fits that lie ``gap_mm`` apart, so that copies of one cannot crowd out its rivals."""
+    """The best fits that lie ``gap_mm`` apart, so that copies of one can't crowd out rivals."""
     ranked, chosen = np.argsort(-scores(anatomy, evidence, fits)[0]), list[int]()
     while len(ranked) and len(chosen) < count:
         chosen.append(ranked[0])
