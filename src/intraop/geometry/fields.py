@@ -18,7 +18,7 @@ def blurred(volume: Volume, sigma_mm: float) -> Volume:
     values = np.array(volume.array, np.float32, order="C")
     for plane in values:
         cv2.sepFilter2D(plane, -1, kernel, kernel, plane, borderType=cv2.BORDER_REPLICATE)
-    columns = values.reshape(len(values), -1)
+    columns: Array = values.reshape(len(values), -1)
     columns = cv2.sepFilter2D(
         columns, -1, np.ones(1, np.float32), kernel, borderType=cv2.BORDER_REPLICATE
     )

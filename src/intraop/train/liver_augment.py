@@ -86,8 +86,8 @@ def without_liver(real: Stored, rng: np.random.Generator) -> Stored:
     walls = cv2.resize(
         rng.standard_normal((3, 4), np.float32), _STORED, interpolation=cv2.INTER_CUBIC
     )
-    fluid = (real.truth[..., 0] > 50) & (np.abs(walls) > rng.uniform(-0.1, 0.25))
-    fluid = cv2.GaussianBlur(fluid.astype(np.float32), (0, 0), rng.uniform(1, 7))
+    chambers = (real.truth[..., 0] > 50) & (np.abs(walls) > rng.uniform(-0.1, 0.25))
+    fluid = cv2.GaussianBlur(chambers.astype(np.float32), (0, 0), rng.uniform(1, 7))
     floor = float(real.grey[real.inside > 0].min())
     grey = floor + (real.grey - floor) * (1 - rng.uniform(0.7, 1) * fluid)
     return Stored(grey.clip(0, 255).astype(np.uint8), real.inside, 0 * real.truth, real.known)
