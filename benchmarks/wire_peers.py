@@ -27,7 +27,9 @@ def active_contour(frames: Iterable[Frame], first: Curve) -> Iterator[Curve]:
     curve, before = first, None
     for frame in frames:
         if before is not None:
-            points = _flowed(before, frame.image, curve.resampled(_STEP_PX).points)
+            # A contour that has gone astray grows without end, and its cost with it.
+            step = _STEP_PX * max(curve.length / (2 * first.length), 1)
+            points = _flowed(before, frame.image, curve.resampled(step).points)
             ridges = filters.sato(frame.image.astype(float), sigmas=[1.5])
             snake = segmentation.active_contour(
                 ridges / max(ridges.max(), 1e-9),
@@ -41,7 +43,7 @@ def active_contour(frames: Iterable[Frame], first: Curve) -> Iterator[Curve]:
                 convergence=0,
                 boundary_condition="free",
             )
-            curve = Curve(snake[:, ::-1])
+            curve = Curve(snake.clip(0, np.array(ridges.shape) - 1)[:, ::-1])
         before = frame.image
         yield curve
 

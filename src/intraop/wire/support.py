@@ -7,6 +7,7 @@ from intraop.wire.evidence import Evidence, end_bonus, to_cells
 from intraop.wire.trace import STEP
 from intraop.wire.view import sample
 
+DOUBTFUL = "What is seen may not be a guidewire."
 NOT_SEEN = "No wire is seen."
 SHORTEST = 15.0
 """Anything shorter is not taken for a wire."""
@@ -78,7 +79,7 @@ def verdict(curve: Curve, evidence: Evidence, expected: bool) -> tuple[Status, f
     if not expected and (odds := log_odds(along)) < _OK_ODDS:
         if odds < _LOST_ODDS and (strength < 0.6 or curve.length < 150):
             return Status.LOST, 0.0, NOT_SEEN
-        return Status.UNCERTAIN, confidence / 2, "What is seen may not be a guidewire."
+        return Status.UNCERTAIN, confidence / 2, DOUBTFUL
     needed = _OK_SHARE if max(along[2, 0], along[3, -1]) > 0.25 else _OK_SHARE_WITHOUT_TIPS
     if share < needed or gap > _LONGEST_GAP or strength < _OK_STRENGTH:
         return Status.UNCERTAIN, confidence / 2, "Part of the wire is not seen."

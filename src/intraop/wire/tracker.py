@@ -19,13 +19,15 @@ from intraop.wire.evidence import Evidence, look
 from intraop.wire.find import find, find_between, oriented
 from intraop.wire.follow import follow
 from intraop.wire.paper import Detectors, Settings, follow_paper
-from intraop.wire.support import NOT_SEEN, SHORTEST, merit, verdict
+from intraop.wire.support import DOUBTFUL, NOT_SEEN, SHORTEST, log_odds, merit, profiles, verdict
+from intraop.wire.trace import STEP
 from intraop.wire.view import View, filled_in
 
 ModelPath = str | os.PathLike[str] | None
 
 _COASTING_FRAMES = 2
-_DOUBTFUL = 0.25  # Below this confidence, the whole frame is searched.
+_SEARCH_BELOW = 0.25  # Below this confidence, the whole frame is searched.
+_SUDDEN_FALL = 9.0
 _SMALLEST_SIDE = 32
 _LONGEST = 5000
 
@@ -46,6 +48,8 @@ class _Memory:
     ----------
     unseen, unsure
         Frames since the wire was seen at all, and since it was ``ok``.
+    odds
+        Its `log_odds` when it was last ``ok``.
     """
 
     curve: Curve
@@ -54,6 +58,7 @@ class _Memory:
     clutter: Array | None
     unseen: int = 0
     unsure: int = 0
+    odds: float = -np.inf
 
 
 class WireTracker:
@@ -189,8 +194,12 @@ class WireTracker:
         else:
             curve = follow(memory.curve, evidence)
         seen = _judged(curve, evidence, expected=recent)
+        odds = _odds(curve, evidence)
+        if seen.status is Status.OK and odds < min(memory.odds - _SUDDEN_FALL, -2):
+            # The wire has gone, and the search has settled on a catheter or a vessel.
+            seen = _Sighting(curve, Status.UNCERTAIN, 0.2, DOUBTFUL)
         overdue = seen.status is not Status.OK and (memory.unsure % 4 == 2 or not recent)
-        if overdue or seen.confidence < _DOUBTFUL:
+        if overdue or seen.confidence < _SEARCH_BELOW:
             evidence = self._look(view, memory, None) if recent else evidence
             seen = _recovered(seen, memory.curve, evidence)
         if seen.curve is not None and (seen.status is Status.OK or recent):
@@ -208,10 +217,12 @@ class WireTracker:
 
     def _remember(self, seen: _Sighting, evidence: Evidence, unsure: int = 1) -> _Sighting:
         assert seen.curve is not None
-        sure = seen.status is Status.OK
-        clutter = evidence.clutter_beside(seen.curve) if sure else evidence.clutter
+        clutter, odds = evidence.clutter, self._memory.odds if self._memory else -np.inf
+        if seen.status is Status.OK:
+            clutter, unsure = evidence.clutter_beside(seen.curve), 0
+            odds = _odds(seen.curve, evidence)
         self._memory = _Memory(
-            seen.curve, evidence.contrast, evidence.any_metal, clutter, unsure=0 if sure else unsure
+            seen.curve, evidence.contrast, evidence.any_metal, clutter, 0, unsure, odds
         )
         return seen
 
@@ -223,10 +234,11 @@ def _recovered(followed: _Sighting, previous: Curve, evidence: Evidence) -> _Sig
     clear = verdict(moved, evidence, expected=True)[1] > 0.95
     same = clear and moved.length > 150 and abs(moved.length / previous.length - 1) < 0.15
     rivals = [_judged(moved, evidence, same), _judged(find(evidence), evidence, expected=False)]
+    half_hidden = None if followed.reason == DOUBTFUL else followed.curve
     rivals = [
         rival
         for rival in rivals
-        if rival.status is Status.OK and not _is_piece(rival.curve, followed.curve)
+        if rival.status is Status.OK and not _is_piece(rival.curve, half_hidden)
     ]
     return max(
         [followed, *rivals], key=lambda seen: merit(seen.curve, evidence) if seen.curve else -np.inf
@@ -244,6 +256,10 @@ def _restarted(curve: Curve, offset: float) -> Curve:
     """The curve with its start moved ``offset`` along it, or back from it if that is negative."""
     start = curve.at(offset) if offset >= 0 else curve.points[0] + offset * curve.tangents()[0]
     return Curve(np.vstack([start, curve.points[curve.arc > offset + 0.5]]))
+
+
+def _odds(curve: Curve, evidence: Evidence) -> float:
+    return log_odds(profiles(curve.resampled(STEP).points, evidence))
 
 
 def _judged(curve: Curve | None, evidence: Evidence, expected: bool) -> _Sighting:
