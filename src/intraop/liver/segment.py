@@ -51,8 +51,11 @@ class Segmenter:
     def segment(self, image: Array) -> Segmentation:
         canvas = cut_out(image, find_fan(image))
         brightness = normalised(canvas.grey, canvas.inside)
-        logits = self.network(network_input(brightness)[None])[0]
-        shares = canvas.inside / (1 + np.exp(np.minimum(-logits, 30)))
+        shares = self.network(network_input(brightness)[None])[0]
+        # The logistic function, in place.
+        np.tanh(np.multiply(shares, 0.5, out=shares), out=shares)
+        shares += 1
+        shares *= canvas.inside * np.float32(0.5)
         if np.count_nonzero(shares[0] > 0.5) < _LEAST_LIVER * np.count_nonzero(canvas.inside):
             shares[:] = 0
         return Segmentation(canvas, brightness, *shares)
