@@ -66,6 +66,8 @@ class ShiftSearch:
         else:
             _scores(self.maps, offsets, self.runs, scores)
         cells = _local_maxima(scores, self._strides)
+        if len(cells) > count:
+            cells = cells[scores[cells] >= np.partition(scores[cells], -count)[-count]]
         return self._places(cells[np.argsort(scores[cells], kind="stable")[::-1][:count]])
 
     def best(
@@ -173,6 +175,8 @@ def _local_maxima(scores: Array, strides: Array) -> Array:
     count = 0
     for cell in range(strides[2], len(scores) - strides[2]):
         top = scores[cell]
+        if top == NO_SCORE:
+            continue
         peak = True
         for axis in range(3):
             peak &= (top > scores[cell - strides[axis]]) & (top >= scores[cell + strides[axis]])
