@@ -2,13 +2,19 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, get_args
 
+from intraop.errors import InputError
 from intraop.geometry.curve import Curve
 from intraop.geometry.transforms import Array
 
 Method = Literal["default", "paper"]
 Device = Literal["cpu", "cuda"]
+
+
+def check_method(method: str) -> None:
+    if method not in get_args(Method):
+        raise InputError(f"There is no method {method!r}; choose 'default' or 'paper'.")
 
 
 class Status(StrEnum):

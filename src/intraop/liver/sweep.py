@@ -7,6 +7,7 @@ import numpy as np
 
 from intraop.errors import InputError
 from intraop.geometry import Array, Device, Frame, Method, Registration, Volume
+from intraop.geometry.estimate import check_method
 from intraop.geometry.transforms import apply, fit_rigid, rms_distance
 from intraop.liver.anatomy import Anatomy
 from intraop.liver.compounding import Compounder
@@ -74,8 +75,7 @@ def register_sweep(
     ``landmarks`` are three or more points in the reference frame and the same in the CT. They add
     a start, which must then pass the same checks as any other.
     """
-    if method not in ("default", "paper"):
-        raise InputError(f"The method is 'default' or 'paper', not {method!r}.")
+    check_method(method)
     guess = None if landmarks is None else _from_landmarks(*landmarks)
     if not isinstance(sweep, Sweep):
         frames, sweep = sweep, Sweep(model, device)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from intraop.errors import InputError
 from intraop.geometry import Array, Device, Frame, LiverEstimate, Method, Status, TargetEstimate
+from intraop.geometry.estimate import check_method
 from intraop.geometry.transforms import apply, is_rigid
 from intraop.liver.anatomy import Anatomy
 from intraop.liver.evidence import Evidence, usable_pose
@@ -54,8 +55,7 @@ class LiverTracker:
         self._start = np.array(start, dtype=float)
         if not is_rigid(self._start):
             raise InputError("The start pose must be a 4×4 rotation and shift, without scale.")
-        if method not in ("default", "paper"):
-            raise InputError(f"The method is 'default' or 'paper', not {method!r}.")
+        check_method(method)
         self._targets = np.atleast_2d(np.zeros((0, 3)) if targets is None else targets) * 1.0
         if self._targets.shape[1:] != (3,) or not np.isfinite(self._targets).all():
             raise InputError("Targets must be finite (x, y, z) points in the CT.")

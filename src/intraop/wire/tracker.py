@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from intraop.errors import InputError
 from intraop.geometry import Array, Curve, Device, Frame, Method, Status, WireEstimate
+from intraop.geometry.estimate import check_method
 from intraop.models import Network, shipped
 from intraop.wire.chain import shift_whole
 from intraop.wire.edge import to_field_edge
@@ -86,8 +87,7 @@ class WireTracker:
         model: ModelPath = None,
         device: Device = "cpu",
     ) -> None:
-        if method not in ("default", "paper"):
-            raise InputError(f"There is no method {method!r}; choose 'default' or 'paper'.")
+        check_method(method)
         trees = Path(model) if model and is_zipfile(model) else None
         if trees and method != "paper":
             raise InputError(f"{trees} holds boosting trees, which only the paper's method uses.")
