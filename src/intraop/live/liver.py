@@ -1,7 +1,7 @@
 """The liver, live: sweeps on request, and tracking from the last one that matched."""
 
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from intraop.live.messages import Content, Points, Transform
 from intraop.live.recording import Recording
 from intraop.live.session import Estimate
 from intraop.liver import LiverTracker, Sweep
+from intraop.liver.threads import in_background
 
 MAX_SWEEP_FRAMES = 1800
 """A minute at 30 frames a second: longer than a breath can be held. The sweep then ends."""
@@ -138,9 +139,7 @@ class LiverTask:
         self.recording.begin(f"recording-during-search{self._sweeps}")
         self.note = f"Sweep {self._sweeps} has ended, with {len(sweep)} frames."
         # Clients go on hearing the status meanwhile. The old tracker rests: it would only compete.
-        worker = ThreadPoolExecutor(1)
-        self._search = worker.submit(self._find, sweep)
-        worker.shutdown(wait=False)
+        self._search = in_background(self._find, sweep)
 
     def _find(self, sweep: Sweep) -> tuple[Sweep, Registration, LiverTracker | None]:
         try:

@@ -7,19 +7,21 @@ from intraop.geometry import Array
 from intraop.geometry.sampling import mapped, trilinear
 from intraop.liver.anatomy import Anatomy
 from intraop.liver.evidence import AREA, CONTRAST, LIVER, Evidence
+from intraop.liver.threads import in_parts
 
 
 def agreement(anatomy: Anatomy, evidence: Evidence, poses: Array) -> tuple[Array, Array]:
     """For each pose: the correlation of the band-passed vessel maps, and the share of the liver
     seen that falls well outside the CT's."""
     contrast, liver = anatomy.contrast, anatomy.liver_distance
-    return _agreement(
-        evidence.cells,
-        contrast.array,
-        contrast.voxel_from_world @ poses,
-        liver.array,
-        liver.voxel_from_world @ poses,
-    )
+    to_contrast, to_liver = contrast.voxel_from_world @ poses, liver.voxel_from_world @ poses
+
+    def measure(part: slice) -> tuple[Array, Array]:
+        fields = contrast.array, to_contrast[part], liver.array, to_liver[part]
+        return _agreement(evidence.cells, *fields)
+
+    correlation, outside = np.hstack(in_parts(measure, len(poses), 5))
+    return correlation, outside
 
 
 @njit(cache=True, nogil=True, fastmath=True)

@@ -93,7 +93,8 @@ class Evidence:
     @cached_property
     def centre(self) -> Array:
         """The middle of the liver that is seen."""
-        return np.average(self.cells[:, POINT], axis=0, weights=self.cells[:, AREA])
+        areas = self.cells[:, AREA]
+        return areas @ self.cells[:, POINT] / areas.sum()
 
     def scaled(self, factor: float) -> "Evidence":
         """Larger or smaller about its centre."""
@@ -120,8 +121,10 @@ def usable_pose(frame: Frame) -> Array | None:
     pose = np.array(frame.reference_from_image, dtype=float)
     if pose.shape != (4, 4):
         raise InputError(f"Frame {frame.index} has a pose of shape {pose.shape}; it needs 4×4.")
-    spans = np.isfinite(pose).all() and np.linalg.norm(np.cross(pose[:3, 0], pose[:3, 1])) > 1e-8
-    return pose if spans else None
+    if not np.isfinite(pose).all():
+        return None
+    (across, both), (_, down) = pose[:3, :2].T @ pose[:3, :2]
+    return pose if across * down - both**2 > 1e-12 * across * down + 1e-16 else None
 
 
 def image_from_canvas(seen: Segmentation) -> Array:

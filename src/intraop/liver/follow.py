@@ -1,5 +1,6 @@
 """Decides what each frame's search means: alone, or with the memory of earlier frames."""
 
+from concurrent.futures import Future
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from intraop.liver.evidence import Evidence
 from intraop.liver.match import Match, apart_mm, least_sure
 from intraop.liver.refine import Prior
 from intraop.liver.search import FrameSearch
+from intraop.liver.threads import in_background
 
 ANY_START = np.diag(np.r_[np.diag(ANY_BREATH)[:3], [40.0**2] * 3])
 
@@ -63,6 +65,9 @@ class Follower:
     contradict it or the prediction grows too loose. In another patient's CT a fair match turns up
     now and then, but does not last. So frames are ``ok`` only once the lock has proved itself, by
     one plain match or by some seconds of fair ones.
+
+    A lock that is only fair is audited each second, by a search everywhere that runs between
+    frames. The next frame waits for its answer, so results do not depend on timing.
     """
 
     def __init__(self, search: FrameSearch, pivot: Array) -> None:
@@ -73,6 +78,7 @@ class Follower:
         self._usual = 0.0  # The running correlation.
         self._measured_s = self._searched_s = self._agreed_s = self._seen_s = -np.inf
         self._unmatched_s = 0.0  # For how long plenty of vessels have matched nothing.
+        self._audit: Future[bool] | None = None
 
     def predicted(self, time_s: float, reason: str | None = None) -> Belief:
         """The breathing model's word, for a moment without a measurement."""
@@ -83,12 +89,18 @@ class Follower:
         return Belief(Status.UNCERTAIN, confidence, motion, covariance, reason)
 
     def update(self, time_s: float, evidence: Evidence) -> Belief:
+        if self._audit is not None:
+            self._locked &= not self._audit.result()
+            self._audit = None
         prior = self._prior(time_s)
         self._locked &= _spread_mm(prior.covariance) < _UNLOCK_MM
         match = self._search.near(evidence, prior)
         plain = evidence.vessel_mm > _FEW_VESSELS_MM
-        if plain and self._in_doubt(time_s, match, evidence):
+        if plain and self._in_doubt(match, evidence):
             match = self._look_everywhere(time_s, evidence, match)
+        elif plain and match.correlation < 0.6 and abs(time_s - self._searched_s) > 1:
+            self._searched_s = time_s
+            self._audit = in_background(self._is_challenged, evidence, prior, match)
 
         contradicted = _contradicts(match, evidence)
         self._locked &= not contradicted
@@ -125,17 +137,21 @@ class Follower:
     def _prior(self, time_s: float) -> Prior:
         return Prior(self._pivot, *self._breathing.predict(time_s))
 
-    def _in_doubt(self, time_s: float, match: Match, evidence: Evidence) -> bool:
-        if not self._locked or _contradicts(match, evidence):
-            return True
+    def _in_doubt(self, match: Match, evidence: Evidence) -> bool:
         slipped = match.correlation < 0.7 * self._usual
-        return slipped or (match.correlation < 0.6 and abs(time_s - self._searched_s) > 1)
+        return slipped or not self._locked or _contradicts(match, evidence)
+
+    def _anywhere(self, evidence: Evidence, prior: Prior) -> Match:
+        loose = Prior(self._pivot, prior.mean, prior.covariance + ANY_BREATH)
+        return self._search.anywhere(evidence, loose)
+
+    def _is_challenged(self, evidence: Evidence, prior: Prior, near: Match) -> bool:
+        far = self._anywhere(evidence, prior)
+        return far.wrong_scale or far.score > near.score + 0.12
 
     def _look_everywhere(self, time_s: float, evidence: Evidence, near: Match) -> Match:
         self._searched_s = time_s
-        prior = self._prior(time_s)
-        prior = Prior(self._pivot, prior.mean, prior.covariance + ANY_BREATH)
-        far = self._search.anywhere(evidence, prior)
+        far = self._anywhere(evidence, self._prior(time_s))
         self._locked &= not far.wrong_scale
         sure = _sureness(far, evidence) >= 0.5
         gap_mm = apart_mm(evidence, far.pose, near.pose)

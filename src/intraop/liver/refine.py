@@ -13,6 +13,7 @@ from intraop.geometry import Array
 from intraop.geometry.sampling import mapped, trilinear
 from intraop.liver.anatomy import Anatomy
 from intraop.liver.evidence import Evidence
+from intraop.liver.threads import in_parts
 
 WIDE = np.array([6.0, 5.0, 4.0, 3.5, 3.0, 2.5, 2.0, 1.7, 1.5, 1.5])
 NARROW = np.array([2.5, 2.0, 1.5, 1.2, 1.2, 1.2])
@@ -54,16 +55,27 @@ def refine(
     poses = np.broadcast_to(bases, (count, 4, 4)).copy()
     fits = Fits(poses, motions, np.empty((count, 6, 6)), np.empty((count, 2)))
     vessels, liver = anatomy.vessel_distance, anatomy.liver_distance
-    _refine(
+    fields = (
         (evidence.vessels, evidence.surface),
         (vessels.array, liver.array),
         (vessels.voxel_from_world, liver.voxel_from_world),
-        prior.pivot,
-        np.ascontiguousarray(prior.mean),
-        np.linalg.inv(prior.covariance),
-        rounds,
-        *(fits.poses, fits.motions, fits.information, fits.fitting),
     )
+    expected = prior.pivot, np.ascontiguousarray(prior.mean), np.linalg.inv(prior.covariance)
+
+    def fit(part: slice) -> None:
+        results = poses[part], motions[part], fits.information[part], fits.fitting[part]
+        _refine(*fields, *expected, rounds, *results)
+
+    in_parts(fit, count, 5)
+    return fits
+
+
+def as_it_is(
+    anatomy: Anatomy, evidence: Evidence, base: Array, motion: Array, prior: Prior
+) -> Fits:
+    """The fit of one motion that was found by other means, which is not refined."""
+    fits = refine(anatomy, evidence, base, motion[None], prior, NARROW[:1])
+    fits.motions[0], fits.poses[0] = motion, moved(base, prior.pivot, motion)
     return fits
 
 

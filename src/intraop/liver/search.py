@@ -9,7 +9,7 @@ from intraop.geometry.transforms import apply
 from intraop.liver.anatomy import Anatomy
 from intraop.liver.evidence import Evidence
 from intraop.liver.match import Match, best_match, finalists, wrong_scale
-from intraop.liver.refine import NARROW, WIDE, Prior, moved, refine
+from intraop.liver.refine import NARROW, WIDE, Prior, as_it_is, moved, refine
 from intraop.liver.shifts import shift_search
 
 REACH_MM = 110.0
@@ -62,8 +62,7 @@ class FrameSearch:
 
         No rival is tried, so its lead is over the score that wrong places reach at best.
         """
-        fits = refine(self._anatomy, evidence, self._start, motion[None], prior, NARROW[:1])
-        fits.motions[0], fits.poses[0] = motion, moved(self._start, prior.pivot, motion)
+        fits = as_it_is(self._anatomy, evidence, self._start, motion, prior)
         match = best_match(self._anatomy, evidence, fits)
         lead = match.score / _BEST_WRONG_SCORE
         return replace(

@@ -6,10 +6,8 @@ is a sum of bytes. Over a run of cells that is a sum of contiguous rows, which v
 A point far outside the liver wraps into another row; such poses fail the checks that follow.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from weakref import WeakKeyDictionary
 
-import cv2
 import numpy as np
 from numba import njit
 from numba.extending import register_jitable
@@ -19,6 +17,7 @@ from intraop.geometry.fields import blurred
 from intraop.geometry.transforms import apply
 from intraop.liver.anatomy import Anatomy
 from intraop.liver.evidence import AREA, CONTRAST, LENGTH, LIVER, POINT, Evidence, spread_over
+from intraop.liver.threads import in_parts
 
 GROUP = 8
 """Points are summed this many at a time."""
@@ -64,7 +63,8 @@ class ShiftSearch:
         if self._gpu:
             self._gpu.scores(offsets, scores)
         else:
-            _scores(self.maps, offsets, self.runs, scores)
+            runs = self.runs
+            in_parts(lambda part: _scores(self.maps, offsets, runs[part], scores), len(runs), 8)
         cells = _local_maxima(scores, self._strides)
         if len(cells) > count:
             cells = cells[scores[cells] >= np.partition(scores[cells], -count)[-count]]
@@ -78,11 +78,8 @@ class ShiftSearch:
         if self._gpu:
             keys = self._gpu.best(offsets)
         else:
-            with ThreadPoolExecutor(cv2.getNumThreads() or 1) as pool:
-                parts = np.array_split(offsets, 32)
-                keys = np.concatenate(
-                    list(pool.map(lambda p: _best(self.maps, p, self.runs), parts))
-                )
+            parts = in_parts(lambda part: _best(self.maps, offsets[part], self.runs), len(turns), 8)
+            keys = np.concatenate(parts)
         return self._places(keys & 0xFFFFFFFF), keys >> 32
 
     def offsets(self, evidence: Evidence, turns: Array, groups: tuple[int, ...]) -> Array:

@@ -4,14 +4,13 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from intraop.geometry import Array, Device
 from intraop.geometry.transforms import apply, rigid
 from intraop.liver.anatomy import Anatomy
 from intraop.liver.evidence import Evidence
 from intraop.liver.match import Match, apart_mm, best_match, finalists, least_sure, wrong_scale
-from intraop.liver.refine import NARROW, WIDE, Fits, Prior, refine
+from intraop.liver.refine import NARROW, WIDE, Fits, Prior, as_it_is, refine
 from intraop.liver.shifts import ShiftSearch, shift_search
 
 ROTATIONS = 14000
@@ -78,8 +77,7 @@ def _best_near(anatomy: Anatomy, evidence: Evidence, poses: Array, guess: Array 
 def measured(anatomy: Anatomy, evidence: Evidence, pose: Array, best: Match) -> Match:
     """The measures of a pose found by other means. It leads only if it is the ``best`` one."""
     evidence = evidence.thinned(*_WHOLE)
-    fits = _refined(anatomy, evidence, pose[None], NARROW[:1])
-    fits.poses[0] = pose
+    fits = as_it_is(anatomy, evidence, pose, np.zeros(6), _any_pose(evidence))
     agreed = apart_mm(evidence, pose, best.pose) < 4
     return replace(
         best_match(anatomy, evidence, fits),
@@ -89,13 +87,18 @@ def measured(anatomy: Anatomy, evidence: Evidence, pose: Array, best: Match) -> 
 
 
 def _refined(anatomy: Anatomy, evidence: Evidence, poses: Array, rounds: Array) -> Fits:
-    prior = Prior(evidence.centre, np.zeros(6), _ANY_POSE)
-    return refine(anatomy, evidence, poses, np.zeros((len(poses), 6)), prior, rounds)
+    return refine(anatomy, evidence, poses, np.zeros((len(poses), 6)), _any_pose(evidence), rounds)
+
+
+def _any_pose(evidence: Evidence) -> Prior:
+    return Prior(evidence.centre, np.zeros(6), _ANY_POSE)
 
 
 @cache
 def _rotations() -> Array:
     """Evenly spread rotation matrices: Alexa's super-Fibonacci spiral (CVPR 2022)."""
+    from scipy.spatial.transform import Rotation  # Slow to import.
+
     step = np.arange(ROTATIONS) + 0.5
     inner, outer = np.sqrt(step / ROTATIONS), np.sqrt(1 - step / ROTATIONS)
     a, b = 2 * np.pi * step / np.sqrt(2), 2 * np.pi * step / 1.533751168755204
