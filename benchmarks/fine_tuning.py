@@ -13,14 +13,14 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from intraop.models import shipped
-from intraop.train.liver import score_liver, train_liver
+from intraop.train.liver import FINE_TUNING_STEPS, score_liver, train_liver
 from intraop.train.liver_examples import AUL_LEFT_OUT_SCANNER, aul_examples
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("aul", type=Path, help="Annotated Ultrasound Liver, with vessel labels")
-    parser.add_argument("--steps", type=int, default=200)
+    parser.add_argument("--steps", type=int, default=FINE_TUNING_STEPS)
     options = parser.parse_args()
     examples = [
         example

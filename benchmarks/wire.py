@@ -11,7 +11,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from benchmarks.wire_cases import LOW_DOSE, USUAL, VARIED, Cases, Labelled
+from benchmarks.wire_cases import LOW_DOSE, MOVING_CLUTTER, STILL, USUAL, VARIED, Cases, Labelled
 from benchmarks.wire_peers import active_contour, optical_flow
 from intraop.geometry import Curve, Frame, Method, Status, WireEstimate
 from intraop.models import shipped
@@ -31,7 +31,9 @@ def tracking(cases: Cases) -> Iterator[Row]:
     rows: list[tuple[str, Iterable[Labelled], Method]] = [
         ("Simulated, 15 fps", cases.simulated(USUAL), "default"),
         ("Simulated, low dose, 7.5 fps", cases.simulated(LOW_DOSE), "default"),
+        ("Simulated, 15 fps, clutter moves too", cases.simulated(MOVING_CLUTTER), "default"),
         ("Simulated, varied systems", cases.simulated(VARIED), "default"),
+        ("Simulated, varied systems, nearly still", cases.simulated(STILL), "default"),
         ("Simulated, 15 fps, `--method paper`", cases.simulated(USUAL), "paper"),
         ("Real", [cases.real()], "default"),
         ("Real, noise of 12 grey levels", [cases.real(12)], "default"),
@@ -177,7 +179,7 @@ def figure8(cases: Cases) -> Iterator[Row]:
     yield "Weight", "Value", *COLUMNS
     runs = list(replace(cases, runs=max(cases.runs // 3, 1)).simulated(USUAL))
     yield "as shipped", "", *_means(_followed(runs, _paper(Settings())))
-    sweeps = {"alpha": (0, 0.1, 0.2, 0.5), "beta": (0, 0.1, 0.2, 0.5), "tip_weight": (0.05, 0.2)}
+    sweeps = {"alpha": (0, 0.05, 0.1, 0.5), "beta": (0, 0.02, 0.2, 0.5), "tip_weight": (0.05, 0.2)}
     for name, values in sweeps.items():
         for value in values:
             yield name, str(value), *_means(_followed(runs, _paper(Settings(**{name: value}))))
@@ -192,7 +194,7 @@ def _paper(settings: Settings) -> Follower:
     def follower(frames: Iterable[Frame], curve: Curve) -> Iterator[Curve]:
         before = None
         for frame in frames:
-            contrast = local_contrast(frame.image)
+            contrast = local_contrast(frame.image)[0]
             if before is not None:
                 curve = follow_paper(curve, before, contrast, detectors, settings)
             before = contrast

@@ -15,6 +15,8 @@ HELD_OUT = ("patient5", "patient6")
 USUAL = Conditions(fps=15, dip_over_noise=(2, 6))
 LOW_DOSE = Conditions(fps=7.5, dip_over_noise=(1, 2))
 VARIED = Conditions(fps=15, dip_over_noise=(2, 8), varied=True)
+MOVING_CLUTTER = replace(USUAL, clutter_motion=1.0)
+STILL = replace(VARIED, motion=0.02)
 _BEFORE_CONTRAST = 3  # frames at the start of each real background
 
 

@@ -1,4 +1,4 @@
-"""Fits the weights by which `intraop.wire.support` tells a whole guidewire from other lines.
+"""Fits the weights by which `intraop.wire.likeness` tells a whole guidewire from other lines.
 
 python -m benchmarks.wire_likeness DATA
 
@@ -6,7 +6,7 @@ Run it after the shipped network changes. It uses none of the patients that are 
 """
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,18 +19,30 @@ from intraop.geometry import Array, Curve, Frame
 from intraop.models import Network
 from intraop.wire.evidence import look
 from intraop.wire.find import pieces
-from intraop.wire.support import traits
-from intraop.wire.view import View
+from intraop.wire.likeness import traits
+from intraop.wire.view import Past, View
+
+_SHRINK = 0.03
 
 
-def examples(cases: Cases) -> Iterator[tuple[Frame, Curve | None]]:
+def examples(cases: Cases) -> Iterator[tuple[View, Curve | None]]:
     without = replace(USUAL, wire=False), replace(VARIED, wire=False)
     for number in range(cases.runs):
         for conditions in USUAL, VARIED, LOW_DOSE, without[number // 2 % 2]:
-            case = cases.case(number, conditions, 15)
-            yield from ((case[index], case.truth[index]) for index in (2, 14))
+            case = cases.case(number, replace(conditions, clutter_motion=number % 5 // 4), 15)
+            chosen = slice(number % 7 * 2, number % 7 * 2 + 3, 2)
+            yield from zip(in_turn(case[chosen]), case.truth[chosen], strict=True)
     for run in cases.backgrounds:
-        yield from ((run[index], None) for index in range(1, len(run), 8))
+        for index in range(1, len(run), 12):
+            yield from ((view, None) for view in in_turn(run[index : index + 3 : 2]))
+
+
+def in_turn(frames: Sequence[Frame]) -> Iterator[View]:
+    """The first has no past, as when a wire is first found; the second has, as in a recovery."""
+    past = Past()
+    for view in map(View, frames):
+        view.past = past.before(view.image)
+        yield view
 
 
 def is_right(points: Array, truth: Curve | None) -> bool:
@@ -43,22 +55,28 @@ def is_right(points: Array, truth: Curve | None) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds xray/")
-    cases = Cases(parser.parse_args().data, [f"patient{n}" for n in range(1, 5)], 54, 7000)
+    cases = Cases(parser.parse_args().data, [f"patient{n}" for n in range(1, 5)], 90, 7000)
     network, choices = Network("wire"), []
-    for frame, truth in examples(cases):
-        found = list(pieces(look(network, View(frame))))
-        right = [is_right(points, truth) for points, _ in found]
-        if found and (truth is None or any(right)):
-            # The last choice, which scores zero, is that there is no wire.
-            table = np.pad([traits(along) for _, along in found], ((0, 1), (0, 0)))
-            choices.append((table, np.array([*right, truth is None])))
+    for view, truth in examples(cases):
+        evidence = look(network, view)
+        if found := list(pieces(evidence)):
+            right = [is_right(points, truth) for points, _ in found]
+            # The last choice, which scores zero, is that none of them is the wire.
+            table = np.pad([traits(along, evidence) for _, along in found], ((0, 1), (0, 0)))
+            choices.append((table, np.array([*right, not any(right)])))
 
-    def loss(weights: Array) -> float:
-        scores = ((table @ weights, right) for table, right in choices)
-        misfit = sum(np.logaddexp.reduce(s) - np.logaddexp.reduce(s[right]) for s, right in scores)
-        return misfit + 0.03 * weights[1:] @ weights[1:]
+    def loss(weights: Array) -> tuple[float, Array]:
+        value, slope = _SHRINK * weights @ weights, 2 * _SHRINK * weights
+        for table, right in choices:
+            for sign, rows in (1, table), (-1, table[right]):
+                total = np.logaddexp.reduce(rows @ weights)
+                value, slope = (
+                    value + sign * total,
+                    slope + sign * np.exp(rows @ weights - total) @ rows,
+                )
+        return value, slope
 
-    print(minimize(loss, np.zeros(choices[0][0].shape[1])).x.round(1).tolist())
+    print(minimize(loss, np.zeros(choices[0][0].shape[1]), jac=True).x.round(1).tolist())
 
 
 if __name__ == "__main__":

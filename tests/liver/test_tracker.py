@@ -132,3 +132,14 @@ def test_bad_arguments_are_named(anatomy, options, message):
 def test_the_papers_method_asks_for_the_ct(exam):
     with pytest.raises(InputError, match="needs the CT"):
         LiverTracker(Anatomy(exam.liver, exam.vessels), np.eye(4), method="paper")
+
+
+def test_the_number_of_threads_changes_nothing(anatomy, exam, frames):
+    threads, poses = cv2.getNumThreads(), []
+    try:
+        for count in 1, 3:
+            cv2.setNumThreads(count)
+            poses.append([each.ct_from_reference for each in track(anatomy, exam, frames[:8])])
+    finally:
+        cv2.setNumThreads(threads)
+    np.testing.assert_allclose(*poses, atol=1e-3)

@@ -5,6 +5,7 @@ import pytest
 
 from intraop.geometry import Curve
 from intraop.simulate.xray import Conditions, wire_case
+from intraop.simulate.xray.scene import Scene
 from intraop.simulate.xray.tubes import Tube
 from intraop.wire.view import sample
 
@@ -71,3 +72,12 @@ def test_a_run_without_the_wire_differs_only_along_it():
     assert empty.truth == [None]
     assert np.median(sample(darker, case.truth[0].points)) > 5
     assert np.median(sample(darker, beside.points)) == 0
+
+
+@pytest.mark.parametrize(("motion", "clutter_motion"), [(1, 0), (1, 1), (0, 1)])
+def test_the_clutter_takes_its_share_of_the_motion(motion, clutter_motion):
+    scene = Scene(
+        np.random.default_rng(0), Conditions(motion=motion, clutter_motion=clutter_motion)
+    )
+    before, after = (scene.metal(time_s)[0].points for time_s in (0, 1))
+    assert (abs(after - before).max() > 1) == bool(motion and clutter_motion)

@@ -3,12 +3,16 @@ import pytest
 
 pytest.importorskip("torch")
 
-from intraop.models import shipped
+import torch
+
+from intraop.models import Network, shipped
 from intraop.simulate.xray import Conditions, wire_case
+from intraop.train import unet
 from intraop.train.wire import evaluate, train
 from intraop.train.wire_examples import labelled
 from intraop.train.wire_trees import grow_tree
 from intraop.wire.paper.trees import WINDOW
+from intraop.wire.view import View, compressed, local_contrast
 
 CASE = wire_case(3, 3, Conditions(clutter=False, dip_over_noise=(4, 4)))
 RUNS = [(list(CASE), {0: CASE.truth[0].reversed(), 2: CASE.truth[2].reversed()})]
@@ -41,3 +45,12 @@ def test_a_tree_learns_what_one_boosted_node_cannot():
     tree = grow_tree(rng, windows[:1200], (left ^ right)[:1200])
     answers = np.array([tree.scan(window, (1, 1))[0, 0] > 0.5 for window in windows[1200:]])
     assert np.mean(answers == (left ^ right)[1200:]) > 0.95
+
+
+def test_the_weights_read_back_from_8_bits_give_the_same_maps():
+    view = View(CASE[0])
+    image = compressed(local_contrast(view.image))[None]
+    ours = unet.load(shipped("wire.onnx"))(torch.tensor(image)).sigmoid().detach().numpy()
+    theirs = torch.tensor(Network("wire")(image)).sigmoid().numpy()
+    assert ours.max() > 0.8
+    assert abs(ours - theirs)[ours > 0.2].mean() < 0.04

@@ -29,7 +29,7 @@ def posterior(tree, window, node=0):
 
 def test_the_kernel_agrees_with_the_plain_recursion():
     patch = np.random.default_rng(0).normal(0, 0.3, (33, 35)).astype(np.float32)
-    patch[16] -= 0.6
+    patch[15:18] -= [[0.3], [0.8], [0.3]]
     plain = [
         [posterior(DETECTORS.body, patch[y : y + WINDOW[1], x : x + WINDOW[0]]) for x in (0, 3, 6)]
         for y in range(13)
@@ -41,7 +41,7 @@ def test_the_kernel_agrees_with_the_plain_recursion():
 
 @pytest.mark.parametrize("appearance", [0, 1])
 def test_each_kind_of_measurement_tracks_alone(run, appearance):
-    images = (local_contrast(frame.image) for frame in run.frames[:2])
+    images = (local_contrast(frame.image)[0] for frame in run.frames[:2])
     curve = follow_paper(run.truth[0], *images, DETECTORS, Settings(appearance=appearance))
     assert compare(run.truth[0], run.truth[1])["curve_px"] > 1.5
     assert compare(curve, run.truth[1])["curve_px"] < 0.8

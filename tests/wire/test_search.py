@@ -1,16 +1,20 @@
 """The searches, on evidence drawn by hand so that the right answer is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from intraop.geometry import Curve
+from intraop.geometry import Curve, Status
 from intraop.wire.chain import shift_chain, shift_whole
 from intraop.wire.evidence import Evidence, to_pixels
 from intraop.wire.find import find, find_between
 from intraop.wire.follow import follow
+from intraop.wire.recovery import recovered
 from intraop.wire.scoring import compare
+from intraop.wire.support import Sighting, judged
 
 CELLS = to_pixels(np.stack(np.meshgrid(np.arange(128.0), np.arange(128.0)), axis=-1))
 IMAGE = np.pad(np.full((254, 254), 100, np.uint8), 1)
@@ -60,3 +64,37 @@ def test_a_loop_is_gone_round_once():
     assert_same(find(ON_LOOP), LOOP)
     assert_same(find_between(ON_LOOP, LOOP.points[[-1, 0]] + 3), LOOP)
     assert_same(follow(Curve(LOOP.points + 6), ON_LOOP), LOOP)
+
+
+UPPER = Curve(np.column_stack([np.linspace(30, 230, 99), 40 + 8 * np.sin(np.linspace(0, 3, 99))]))
+LOWER = Curve(UPPER.points + np.array([0, 150]))
+
+
+def test_a_half_hidden_wire_is_not_given_up_for_a_lead():
+    wire, lead = drawn(UPPER), drawn(LOWER)
+    line = np.maximum(wire.guidewire * (CELLS[..., 0] < 130), 0.8 * lead.guidewire)
+    evidence = replace(wire, guidewire=line, metal=line, wire_tip=0 * line)
+    followed, last = judged(UPPER, evidence, True), judged(UPPER, wire, True)
+    assert (last.status, followed.status) == (Status.OK, Status.UNCERTAIN)
+    assert recovered(followed, last, evidence, new_view=False) is followed
+
+
+def test_a_plain_wire_elsewhere_replaces_one_that_has_gone():
+    found = recovered(Sighting(), judged(UPPER, drawn(UPPER), True), ON_ARC, new_view=False)
+    assert found.ok
+    assert_same(found.curve, ARC)
+
+
+def test_a_piece_of_the_wire_is_not_ok():
+    piece = Curve(LOOP.at(np.linspace(0.3 * LOOP.length, 0.6 * LOOP.length, 50)))
+    assert judged(LOOP, ON_LOOP, expected=True).ok
+    assert judged(piece, ON_LOOP, expected=True).status is Status.UNCERTAIN
+
+
+def test_a_wire_with_no_tip_in_view_is_followed_from_border_to_border():
+    across = Curve(np.column_stack([np.linspace(0, 255, 99), UPPER.points[:, 1]]))
+    evidence = drawn(across)
+    evidence = replace(evidence, catheter_tip=0 * evidence.metal, wire_tip=0 * evidence.metal)
+    curve = follow(Curve(across.points[4:-4]), evidence)
+    assert judged(curve, evidence, expected=True).ok
+    assert curve.points[[0, -1], 0] == pytest.approx([0, 255], abs=5)

@@ -52,6 +52,7 @@ class Patient:
                 vessels_name=job.vessels_name,
             )
             self.anatomy = liver.Anatomy(*volumes)
+        # Loading the network refuses a bad --model before anything is written.
         self.model_paths = [liver.Segmenter(job.model, job.device).network.path]
 
     def new_sweep(self) -> liver.Sweep:

@@ -22,8 +22,6 @@ from intraop.train import liver, wire, wire_trees
 from intraop.train.liver_examples import Example, aul_examples
 from intraop.train.wire_examples import LabelledRun
 
-_FINE_TUNING_STEPS = 1000
-
 
 class Files(NamedTuple):
     """The model to write, where to keep checkpoints, and any model to begin with."""
@@ -143,7 +141,7 @@ class _Ultrasound(Data):
     def train(self, patients: list[str], files: Files, progress: Progress) -> None:
         out, checkpoint, start = files
         job, examples = self._job, self.examples(patients)
-        steps = job.steps or (_FINE_TUNING_STEPS if start else liver.SHIPPED_STEPS)
+        steps = job.steps or (liver.FINE_TUNING_STEPS if start else liver.SHIPPED_STEPS)
         training = liver.train_liver(
             examples, out, checkpoint, steps, start, job.recipe, self._anatomies, job.seed
         )

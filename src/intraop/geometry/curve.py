@@ -11,15 +11,19 @@ class Curve:
     """Pixels ``(x, y)`` joined by straight lines. A wire runs from catheter tip to wire tip."""
 
     def __init__(self, points: ArrayLike) -> None:
-        points = np.array(points, dtype=float)
+        points = np.array(points, dtype=float, order="C")
         if points.ndim != 2 or points.shape[1] != 2 or not np.isfinite(points).all():
             raise InputError("A curve needs a list of finite (x, y) points.")
-        steps = np.hypot(*(points[1:] - points[:-1]).T)
+        places = _complex(points)
+        steps = abs(places[1:] - places[:-1])
         moved = steps > 1e-9
-        if not moved.any():
+        moves = np.count_nonzero(moved)
+        if not moves:
             raise InputError("A curve needs at least two different points.")
-        self.points: Array = points[np.concatenate([[True], moved])]
-        self.arc: Array = np.concatenate([[0.0], np.cumsum(steps[moved])])
+        if moves < len(moved):
+            points, steps = points[np.concatenate([[True], moved])], steps[moved]
+        self.points: Array = points
+        self.arc: Array = np.concatenate([[0.0], steps.cumsum()])
         """Distance along the curve of each point."""
 
     def __repr__(self) -> str:
@@ -34,8 +38,8 @@ class Curve:
 
     def at(self, arc: ArrayLike) -> Array:
         """The points at these distances along the curve, held at its ends."""
-        along = np.asarray(arc, dtype=float)
-        return np.stack([np.interp(along, self.arc, axis) for axis in self.points.T], axis=-1)
+        places = np.interp(np.asarray(arc, dtype=float), self.arc, _complex(self.points))
+        return np.asarray(places)[..., None].view(float)
 
     def resampled(self, step: float) -> "Curve":
         """Evenly spaced points about ``step`` apart on the same lines, with the same ends."""
@@ -49,13 +53,14 @@ class Curve:
 
     def tangents(self) -> Array:
         """Unit direction at each point."""
-        padded = np.concatenate([self.points[:1], self.points, self.points[-1:]])
+        places = _complex(self.points)
+        padded = np.concatenate([places[:1], places, places[-1:]])
         direction = padded[2:] - padded[:-2]
-        return direction / np.maximum(np.hypot(*direction.T), 1e-12)[:, None]
+        return (direction / np.maximum(abs(direction), 1e-12))[:, None].view(float)
 
     def normals(self) -> Array:
         """The tangents turned a quarter turn, from +x toward +y."""
-        return self.tangents()[:, ::-1] * (-1, 1)
+        return (1j * self.tangents().view(complex)).view(float)
 
     def project(self, points: ArrayLike) -> tuple[Array, Array]:
         """For each point: its shortest distance to the curve, and how far along that falls."""
@@ -69,4 +74,10 @@ class Curve:
         return np.sqrt(squared[rows, nearest]), along
 
     def _stations(self, step: float) -> Array:
-        return np.linspace(0, self.length, max(round(self.length / step), 1) + 1)
+        count = max(round(self.length / step), 1)
+        return np.arange(count + 1) / count * self.length
+
+
+def _complex(points: Array) -> Array:
+    """A view as x + iy, on which one NumPy call does the work of two."""
+    return points.view(complex)[:, 0]

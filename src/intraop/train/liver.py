@@ -19,8 +19,9 @@ from intraop.train.loop import fit
 from intraop.train.muon import Muon
 
 SHAPE = unet.Shape(1, len(CLASSES), widths=(16, 32, 48, 64, 96), depths=(0, 1, 1, 2, 2))
-SHIPPED_STEPS = 15000
+SHIPPED_STEPS, FINE_TUNING_STEPS = 15000, 400
 _BATCH = 8
+_HALFWAY_IMAGES = 30
 
 
 def train_liver(
@@ -68,6 +69,9 @@ def train_liver(
 
     loss = _paper_loss if recipe == "paper" else _loss
     yield from fit(network, draw_batch, loss, optimiser, steps, checkpoint, seed)
+    if start and recipe == "default":
+        # A few images are soon learned by heart. Halfway back, the gain stays and the harm goes.
+        unet.draw_back(network, unet.load(start), _HALFWAY_IMAGES / (_HALFWAY_IMAGES + len(real)))
     unet.export(network, output, "liver")
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +12,14 @@ from torch import Tensor, nn
 from intraop.geometry import Array
 
 CHECKPOINT_STEPS = 100
+FASTEST_TYPE = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+
+DrawBatch = Callable[[np.random.Generator], Sequence[Array]]
 
 
 def fit(
     network: nn.Module,
-    draw_batch: Callable[[np.random.Generator], Sequence[Array]],
+    draw_batch: DrawBatch,
     loss: Callable[..., Tensor],
     optimiser: torch.optim.Optimizer,
     steps: int,
@@ -36,12 +40,12 @@ def fit(
         network.load_state_dict(saved["network"])
         optimiser.load_state_dict(saved["optimiser"])
         done = saved["step"]
-    for step in range(done + 1, steps + 1):
+    for step, batch in _drawn_ahead(draw_batch, range(done + 1, steps + 1), seed):
         share = min(step / math.ceil(0.02 * steps), 1.0, 2.0 * (1 - (step - 1) / steps))
         for group, rate in zip(optimiser.param_groups, rates, strict=True):
             group["lr"] = rate * share
-        images, *truth = map(torch.from_numpy, draw_batch(np.random.default_rng([seed, step])))
-        with torch.autocast("cpu", torch.bfloat16, torch.cpu._is_avx512_bf16_supported()):
+        images, *truth = map(torch.from_numpy, batch)
+        with torch.autocast("cpu", torch.bfloat16, torch.bfloat16 == FASTEST_TYPE):
             logits = network(images.contiguous(memory_format=torch.channels_last))
         value = loss(logits.float(), *truth)
         optimiser.zero_grad()
@@ -55,3 +59,19 @@ def fit(
             partial.replace(checkpoint)
         yield step, value.item()
     network.eval()
+
+
+def _drawn_ahead(
+    draw_batch: DrawBatch, steps: range, seed: int
+) -> Iterator[tuple[int, Sequence[Array]]]:
+    """Each step's batch, drawn on another thread during the step before."""
+    with ThreadPoolExecutor(1) as pool:
+
+        def draw(step: int) -> Future[Sequence[Array]]:
+            return pool.submit(draw_batch, np.random.default_rng([seed, step]))
+
+        coming = None
+        for step in steps:
+            batch = (coming or draw(step)).result()
+            coming = draw(step + 1) if step + 1 in steps else None
+            yield step, batch

@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from intraop.train.loop import FASTEST_TYPE
+
 
 class Muon(torch.optim.AdamW):
     """Muon for the 3×3 and larger convolutions of ``network``, and AdamW for the rest."""
@@ -32,8 +34,10 @@ class Muon(torch.optim.AdamW):
 
 def _orthogonal(matrix: Tensor) -> Tensor:
     """Newton-Schulz steps that bring every singular value near one."""
-    matrix = matrix / (matrix.norm() + 1e-12)
+    matrix = (matrix / (matrix.norm() + 1e-12)).to(FASTEST_TYPE)
     for _ in range(5):
         gram = matrix @ matrix.T
-        matrix = 3.4445 * matrix + (2.0315 * gram @ gram - 4.775 * gram) @ matrix
+        matrix = matrix.addmm(
+            gram.addmm(gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445
+        )
     return matrix

@@ -8,11 +8,15 @@ from dataclasses import asdict, dataclass, replace
 from io import BytesIO
 from itertools import pairwise
 from pathlib import Path
+from types import SimpleNamespace
 
 import onnx
 import torch
+from onnxruntime import quantization
 from torch import Tensor, nn
 from torch.nn import functional
+
+from intraop.geometry import Array
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,13 @@ class UNet(nn.Module):
         return functional.pixel_shuffle(logits, unfold) if unfold > 1 else logits
 
 
+@torch.no_grad()
+def draw_back(network: UNet, start: UNet, share: float) -> None:
+    """Move fine-tuned weights this share of the way back to those that they began as."""
+    for tuned, original in zip(network.parameters(), start.parameters(), strict=True):
+        tuned.lerp_(original, share)
+
+
 def export(network: UNet, path: Path, task: str, **metadata: str) -> None:
     """Write an ONNX file that `intraop.models.Network` runs and `load` can train further."""
     network = _without_batch_norm(network)
@@ -106,14 +117,34 @@ def export(network: UNet, path: Path, task: str, **metadata: str) -> None:
     path.write_bytes(model.SerializeToString())
 
 
+def quantise(path: Path, images: Sequence[Array]) -> None:
+    """Rewrite a file from `export` in 8-bit integers, which run about twice as fast.
+
+    The batches of ``images`` set the range of each layer.
+    """
+    batches = ({"image": batch} for batch in images)
+    quantization.quant_pre_process(path, path, skip_optimization=True, skip_symbolic_shape=True)
+    quantization.quantize_static(
+        path,
+        path,
+        SimpleNamespace(get_next=lambda: next(batches, None)),
+        per_channel=True,
+        reduce_range=True,  # Weights of 8 bits would overflow on processors without VNNI.
+        activation_type=quantization.QuantType.QUInt8,
+    )
+
+
 def load(path: Path) -> UNet:
     """The network in a file from `export`. Only numbers are read from it."""
     model = onnx.load_from_string(path.read_bytes())
     metadata = {entry.key: entry.value for entry in model.metadata_props}
     network = UNet(Shape(**json.loads(metadata["shape"])))
-    network.load_state_dict(
-        {w.name: torch.tensor(onnx.numpy_helper.to_array(w)) for w in model.graph.initializer}
-    )
+    stored = {w.name: onnx.numpy_helper.to_array(w) for w in model.graph.initializer}
+    for node in model.graph.node:
+        if node.op_type == "DequantizeLinear" and node.input[0] in stored:
+            integers, scales = stored[node.input[0]], stored[node.input[1]]
+            stored[node.input[0].removesuffix("_quantized")] = (integers.T * scales).T
+    network.load_state_dict({name: torch.tensor(stored[name]) for name in network.state_dict()})
     return network
 
 

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 from numpy.random import Generator
@@ -18,14 +19,15 @@ from intraop.train.muon import Muon
 from intraop.train.wire_examples import Example, LabelledRun, labelled, simulated
 from intraop.wire.scoring import compare, is_found
 from intraop.wire.tracker import WireTracker
-from intraop.wire.view import View, compressed, local_contrast
+from intraop.wire.view import View, sample
 
-STEPS = 21_000
+STEPS = 32_000
 """What the shipped model had."""
 FINE_TUNING_STEPS = 1_000
 
-_SHAPE = unet.Shape(1, 4, widths=[32, 48, 64, 96], depths=[1, 2, 2, 2], fold=4, unfold=2)
+_SHAPE = unet.Shape(2, 4, widths=[32, 64, 96, 128], depths=[1, 2, 2, 2], fold=4, unfold=2)
 _BATCH = {128: 24, 224: 8}  # crops of each side in a batch: many places, or much context
+_CROPS = [128] * 7 + [224]  # from each frame
 _REMEMBERED_BATCHES = 150
 
 
@@ -64,20 +66,22 @@ def train(
     def draw_batch(rng: Generator) -> list[Array]:
         # A frame costs as much to draw as several crops do to learn from, so each gives several.
         # They wait in a large pool, because a network soon learns a few frames by heart.
-        for sides in [(128, 128, 128, 224), (128, 128, 128, 128)] * (1 if pools[224] else 20):
+        for _ in range(1 if pools[224] else 40):
             real = runs and rng.random() < 1 / 3
             example = labelled(rng, runs) if real else simulated(rng, backgrounds)
             targets = _targets(example)
-            for side in sides:
+            for side in _CROPS:
                 pools[side].append(_crop(rng, example, targets, side))
         side = 224 if rng.random() < 0.3 else 128
         chosen = rng.integers(len(pools[side]), size=_BATCH[side])
-        crops = [_turned(rng, pools[side][index]) for index in chosen]
-        return [np.stack(part, dtype=np.float32) for part in zip(*crops, strict=True)]
+        parts = map(torch.stack, zip(*(pools[side][index] for index in chosen), strict=True))
+        turns, mirror = int(rng.integers(4)), [3] * int(rng.integers(2))
+        return [part.rot90(turns, (2, 3)).flip(mirror).float().numpy() for part in parts]
 
     optimiser = Muon(network, 0.001 if start else 0.006)
     yield from fit(network, draw_batch, _loss, optimiser, steps, checkpoint, seed)
     unet.export(network, out, "wire")
+    unet.quantise(out, [draw_batch(np.random.default_rng(n))[0] for n in range(4)])
 
 
 def evaluate(
@@ -134,24 +138,23 @@ def _targets(example: Example) -> Array:
     return np.minimum(maps, 1) * inside
 
 
-def _crop(rng: Generator, example: Example, targets: Array, side: int) -> tuple[Array, ...]:
+def _crop(rng: Generator, example: Example, targets: Array, side: int) -> tuple[Tensor, ...]:
     """An input, its targets, and the weight of each map. Most crops hold some of the wire."""
     size = np.array(example.image.shape[::-1])
     centre, choice = rng.uniform(0, size), rng.random()
-    if example.wire is not None and choice < 0.75:
-        place = 0 if choice < 0.22 else -1 if choice < 0.5 else rng.integers(len(example.wire))
-        centre = example.wire[place] + rng.uniform(-0.4, 0.4, 2) * side
+    if example.wire is not None and choice < 0.8:
+        appeal = np.ones(len(example.wire))
+        if choice > 0.6:  # Crossings are few, and are where a tracker goes wrong.
+            others = cv2.blur(targets[1] - targets[0], (7, 7)).clip(0)
+            appeal = 1e-4 + sample(others, example.wire / 2).astype(float)
+        anywhere = rng.choice(len(appeal), p=appeal / appeal.sum())
+        place = 0 if choice < 0.2 else -1 if choice < 0.45 else anywhere
+        centre = example.wire[place] + rng.uniform(-0.35, 0.35, 2) * side
     x, y = (np.clip(centre - side / 2, 0, size - side) // 2).astype(int)
-    image = example.exposed(rng, np.s_[2 * y : 2 * y + side, 2 * x : 2 * x + side])
+    image = example.seen(rng, np.s_[2 * y : 2 * y + side, 2 * x : 2 * x + side])
     maps = targets[:, y : y + side // 2, x : x + side // 2]
     weights = np.reshape([1, 0.35 * (example.lines is not None), 2.5, 2.5], (4, 1, 1))
-    parts = compressed(local_contrast(image))[None], maps, weights
-    return tuple(part.astype(np.float16) for part in parts)
-
-
-def _turned(rng: Generator, crop: tuple[Array, ...]) -> list[Array]:
-    turns, mirror = int(rng.integers(4)), rng.choice([-1, 1])
-    return [np.rot90(part, turns, (1, 2))[:, ::mirror] for part in crop]
+    return tuple(torch.tensor(part).half() for part in (image, maps, weights))
 
 
 def _loss(logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:

@@ -13,9 +13,8 @@ from intraop.geometry import Array, Curve, Frame
 from intraop.train.wire_examples import LabelledRun, labelled, simulated
 from intraop.wire.paper.measure import REACH, cut, heading_at
 from intraop.wire.paper.trees import HALF_WINDOW, UNSURE, WINDOW, Detectors, Tree
-from intraop.wire.view import compressed, local_contrast
 
-IMAGES = 1000
+IMAGES = 2000
 """What the shipped trees had."""
 
 _DEPTH, _STUMPS = 5, 16
@@ -40,9 +39,9 @@ def train_trees(
     frames: list[tuple[Array, Curve]] = []
     while len(frames) < images:
         real = runs and rng.random() < 1 / 3
-        example = labelled(rng, runs) if real else simulated(rng, backgrounds, varied=0.4)
+        example = labelled(rng, runs) if real else simulated(rng, backgrounds, 0.4, with_past=0)
         if example.wire is not None and example.has_catheter and example.shows_both_ends():
-            image = compressed(local_contrast(example.exposed(rng, np.s_[:, :], faintest=1.5)))
+            image = example.seen(rng, np.s_[:, :], faintest=1.5)[0]
             frames.append((image.astype(np.float16), Curve(example.wire)))
     trees = []
     for part in fields(Detectors):

@@ -6,7 +6,7 @@ from intraop.geometry import Curve
 from intraop.wire.evidence import Evidence, to_cells
 from intraop.wire.view import sample
 
-_BEHIND, _AHEAD, _BEYOND = 14, 24, 10
+_BEHIND, _AHEAD, _BEYOND = 14, 36, 10
 _STRIP = np.arange(-_BEHIND, _AHEAD + _BEYOND)[:, None] + 1j * np.arange(-6, 7)
 _CLEAR_TIP = 0.45
 

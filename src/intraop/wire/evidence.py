@@ -17,7 +17,9 @@ CELL = 2
 
 _BLOCK = 32  # The network needs sides that are multiples of this.
 _MARGIN = 56
+_BAND = 5.0  # The width in pixels of the line that the network draws.
 _HIDDEN = 0.07
+_FLOOR, _EVEN = 0.04, 0.13
 _CLUTTER_RATE = 0.3
 
 
@@ -66,6 +68,12 @@ class Evidence:
         return np.maximum(self.guidewire, self.metal) if self.any_metal else self.guidewire
 
     @cached_property
+    def wire_length(self) -> float:
+        """Pixels of line that clearly look like a guidewire, each weighted by how clearly."""
+        clear = cv2.threshold(self.guidewire, 0.15, 0, cv2.THRESH_TOZERO)[1]
+        return cv2.sumElems(clear)[0] * CELL**2 / _BAND
+
+    @cached_property
     def own(self) -> Array:
         """`visible`, less the clutter."""
         return self.visible if self.clutter is None else self.visible * (1 - self.clutter) ** 2
@@ -92,15 +100,15 @@ class Evidence:
         """This evidence, counting all metal if that is how the network sees ``curve``."""
         cells = to_cells(curve.resampled(2).points)
         near = np.ones((5, 5), np.uint8)
-        wire, metal = (
-            sample(cv2.dilate(m, near), cells).mean() for m in (self.guidewire, self.metal)
-        )
-        return replace(self, any_metal=bool(metal > 0.3 and wire < 0.6 * metal))
+        maps = self.guidewire, self.metal
+        wire, metal = (sample(cv2.dilate(values, near), cells) for values in maps)
+        throughout = np.quantile(metal, 0.15) > 0.3
+        return replace(self, any_metal=bool(throughout and wire.mean() < 0.6 * metal.mean()))
 
 
 def line_reward(line: Array) -> Array:
     """What a curve gains for each pixel of its length: from -0.4 with no wire, to 1."""
-    return 0.5 * np.log((line + 0.07) / 0.15)
+    return 0.5 * np.log((line + _FLOOR) / _EVEN)
 
 
 @register_jitable
@@ -121,15 +129,21 @@ def look(network: Network, view: View, around: Curve | None = None) -> Evidence:
         )
         start = (np.clip((low + high - extent) / 2, 0, padded - extent) // CELL * CELL).astype(int)
     (left, top), (right, bottom) = start, np.minimum(start + extent, size)
+    window = np.s_[top:bottom, left:right]
+    layers = local_contrast(view.image[window], None if view.past is None else view.past[window])
     contrast = np.zeros(padded[::-1], np.float32)
-    contrast[top:bottom, left:right] = local_contrast(view.image[top:bottom, left:right])
-    window = contrast[top : top + extent[1], left : left + extent[0]]
-    logits = network(compressed(window)[None, None])[0]
+    contrast[window] = layers[0]
+    spare = start + extent - (right, bottom)
+    if spare.any():
+        layers = np.pad(layers, [(0, 0), (0, spare[1]), (0, spare[0])])
+    logits = network(compressed(layers)[None])[0]
 
     maps = np.zeros((4, *padded[::-1] // CELL), np.float32)
     left, top, right, bottom = left // CELL, top // CELL, right // CELL, bottom // CELL
     seen = maps[:, top:bottom, left:right]
-    seen[:] = 0.5 + 0.5 * np.tanh(0.5 * logits[:, : bottom - top, : right - left])
+    np.exp(np.negative(logits, out=logits).clip(max=60, out=logits), out=logits)
+    logits += 1
+    np.reciprocal(logits[:, : bottom - top, : right - left], out=seen)
     if view.field is not None:
         seen *= view.field[::CELL, ::CELL][top:bottom, left:right] > 0
     return Evidence(maps[0], maps[1], maps[2], maps[3], view.image, contrast)

@@ -1,15 +1,16 @@
 """Finds the wire in one frame, from nothing or from a click near each end."""
 
 from collections.abc import Iterator
-from itertools import permutations, product
+from itertools import product
 
 import cv2
 import numpy as np
 
 from intraop.geometry import Array, Curve
 from intraop.wire.centre import centred
-from intraop.wire.evidence import CELL, Evidence, drawn, end_bonus, to_cells, to_pixels
-from intraop.wire.support import SHORTEST, log_odds, merit, profiles
+from intraop.wire.evidence import CELL, Evidence, drawn, end_bonus, line_reward, to_cells, to_pixels
+from intraop.wire.likeness import CATHETER_TIP, WIRE_TIP, log_odds, odds_of, profiles
+from intraop.wire.support import SHORTEST
 from intraop.wire.trace import STEP, cheapest_path, onward, trace
 from intraop.wire.view import sample
 
@@ -17,12 +18,13 @@ _TIP_SEEDS, _LINE_SEEDS = 2, 4
 _ANY_LENGTH = np.zeros(int(1500 / STEP))
 _ANY_HEADING = np.linspace(0, 2 * np.pi, 24, endpoint=False)
 _CLICK_REACH = 80.0
+_TRODDEN, _METAL = 0.35, 0.8  # The shares of reward on a path already taken, and on other metal.
 
 
 def find(evidence: Evidence) -> Curve | None:
     """The piece of any traced line that looks most like a whole guidewire."""
-    best = max(pieces(evidence), key=lambda piece: log_odds(piece[1]), default=None)
-    return best and centred(Curve(best[0]), evidence)
+    best = max(pieces(evidence), key=lambda piece: log_odds(piece[1], evidence), default=None)
+    return best and _best_way(evidence, [best[0]])
 
 
 def pieces(evidence: Evidence) -> Iterator[tuple[Array, Array]]:
@@ -33,7 +35,7 @@ def pieces(evidence: Evidence) -> Iterator[tuple[Array, Array]]:
     for points in _lines(evidence):
         along = profiles(points, evidence)
         cuts = []
-        for tips in along[2:]:
+        for tips in along[[CATHETER_TIP, WIRE_TIP]]:
             padded = np.pad(tips, 1)
             peaks = np.flatnonzero((tips > padded[:-2]) & (tips >= padded[2:]) & (tips > 0.04))
             cuts.append({0, len(points) - 1, *peaks[np.argsort(-tips[peaks])[:3]].tolist()})
@@ -46,14 +48,12 @@ def pieces(evidence: Evidence) -> Iterator[tuple[Array, Array]]:
 def _lines(evidence: Evidence) -> Iterator[Array]:
     """Lines traced from the strongest tips, and both ways from the strongest places."""
     tips = np.maximum(evidence.catheter_tip, evidence.wire_tip)
-    for own, other in permutations((evidence.catheter_tip, evidence.wire_tip)):
-        untried = own.copy()
-        for _ in range(_TIP_SEEDS):
-            _, strength, _, cell = cv2.minMaxLoc(untried)
-            if strength > 0.08:
-                cv2.circle(untried, cell, 6, [0], -1)
-                seed = to_pixels(np.array([cell], float))
-                yield trace(evidence.reward, seed, _ANY_HEADING, other, _ANY_LENGTH)[0]
+    starts, stops = (list(_strongest(own)) for own in (evidence.catheter_tip, evidence.wire_tip))
+    for seeds, other in (starts, evidence.wire_tip), (stops, evidence.catheter_tip):
+        for seed in seeds:
+            yield trace(evidence.reward, seed[None], _ANY_HEADING, other, _ANY_LENGTH)[0]
+    if starts and stops:  # A free trace would rather follow a long lead than end on a near tip.
+        yield from _traced_between(evidence.reward, evidence, [starts[0], stops[0]])
     untried = evidence.line * cv2.blur(evidence.line, (7, 7))
     for _ in range(_LINE_SEEDS):
         _, strength, _, cell = cv2.minMaxLoc(untried)
@@ -69,6 +69,26 @@ def _lines(evidence: Evidence) -> Iterator[Array]:
             untried *= 1 - drawn(np.vstack([tried, tried[-1:]]), untried.shape, 7)
 
 
+def _strongest(tips: Array) -> Iterator[Array]:
+    untried = tips.copy()
+    for _ in range(_TIP_SEEDS):
+        _, strength, _, cell = cv2.minMaxLoc(untried)
+        if strength > 0.08:
+            cv2.circle(untried, cell, 6, [0], -1)
+            yield to_pixels(np.array(cell, float))
+
+
+def _traced_between(reward: Array, evidence: Evidence, ends: list[Array]) -> Iterator[Array]:
+    """Paths from the first end to the second, traced from each, where they arrive."""
+    for order in 1, -1:
+        start, end = ends[::order]
+        path, _ = trace(
+            reward, start[None], _ANY_HEADING, evidence.wire_tip, _ANY_LENGTH, end, 20.0
+        )
+        if np.hypot(*(path[-1] - end)) < 2 * STEP and len(path) > 2:
+            yield np.vstack([path[:-1], end])[::order]
+
+
 def find_between(evidence: Evidence, clicks: Array) -> Curve | None:
     """The wire whose ends are near two clicks, or the best path between them."""
     tips = 0.6 * end_bonus(np.maximum(evidence.catheter_tip, evidence.wire_tip))
@@ -82,16 +102,26 @@ def find_between(evidence: Evidence, clicks: Array) -> Curve | None:
     if np.hypot(*(ends[0] - ends[1])) < 2 * CELL:
         return None
     # The cheapest path always arrives, but cuts across a loop. A traced one goes round it.
-    paths = [cheapest_path(evidence, *ends)]
-    for order in 1, -1:
-        start, end = ends[::order]
-        path, _ = trace(
-            evidence.reward, start[None], _ANY_HEADING, evidence.wire_tip, _ANY_LENGTH, end, 20.0
-        )
-        if np.hypot(*(path[-1] - end)) < 2 * STEP and len(path) > 2:
-            paths.append(np.vstack([path[:-1], end])[::order])
-    curves = [centred(oriented(Curve(path), evidence), evidence) for path in paths]
-    return max(curves, key=lambda curve: merit(curve, evidence))
+    paths = [cheapest_path(evidence, *ends), *_traced_between(evidence.reward, evidence, ends)]
+    return _best_way(evidence, [oriented(Curve(path), evidence).points for path in paths])
+
+
+def _best_way(evidence: Evidence, paths: list[Array]) -> Curve:
+    """The likeliest of these paths, or of detours that keep its ends and explain more wire."""
+
+    def odds(curve: Curve) -> float:
+        return odds_of(curve, evidence)
+
+    best = max((centred(Curve(path), evidence) for path in paths), key=odds)
+    if evidence.wire_length < 0.9 * best.length and odds(best) > 0:
+        return best
+    # With less reward where it has been, a trace turns off into a loop, or keeps off a lead.
+    metal = np.maximum(evidence.reward, line_reward(_METAL * evidence.metal))
+    reward = np.where(
+        drawn(best.points, metal.shape, 3), np.minimum(metal, _TRODDEN * metal), metal
+    )
+    detours = _traced_between(reward, evidence, list(best.points[[0, -1]]))
+    return max([best, *(centred(Curve(path), evidence) for path in detours)], key=odds)
 
 
 def oriented(curve: Curve, evidence: Evidence) -> Curve:

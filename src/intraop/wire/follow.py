@@ -7,7 +7,7 @@ import numpy as np
 from intraop.geometry import Array, Curve
 from intraop.wire.centre import centred, on_line
 from intraop.wire.chain import shift_chain
-from intraop.wire.evidence import Evidence, drawn, to_cells
+from intraop.wire.evidence import CELL, Evidence, drawn, to_cells
 from intraop.wire.trace import STEP, onward, trace
 from intraop.wire.view import sample
 
@@ -21,23 +21,44 @@ class _Costs:
     shrinking: float
 
 
-_CATHETER_TIP = _Costs(0.3, 0.6, 0.4)
+_CATHETER_TIP = _Costs(0.6, 0.8, 0.4)
 _WIRE_TIP = _Costs(0.2, 0.4, 0.1)
 _RETRACED = 24.0, 60.0, 120.0
 _USUAL_CHANGE, _GREATEST_GROWTH = 30.0, 70.0
 _CLEAR_TIP = 0.25
+_OVERSHOOT = 45.0
+_EXIT = 0.8
+_FAMILIAR = 0.15
 
 
 def follow(previous: Curve, evidence: Evidence) -> Curve:
     """Shift the body onto the wire, trace each end afresh, and centre the whole."""
     curve = on_line(shift_chain(previous, evidence), evidence)
     points = curve.at(np.linspace(curve.length, 0, max(round(curve.length / STEP), 8) + 1))
+    points = _from_tip(points, evidence)
     # The old shape is favoured, so that a trace keeps to it where the wire is hidden.
     familiar = drawn(points, evidence.reward.shape, 2)
-    reward = np.where(familiar, np.maximum(evidence.reward, -0.3) + 0.1, evidence.reward)
-    points = _new_end(points, reward, evidence.catheter_tip, _CATHETER_TIP)
-    points = _new_end(points[::-1], reward, evidence.wire_tip, _WIRE_TIP)
+    reward = np.where(familiar, np.maximum(evidence.reward, -0.3) + _FAMILIAR, evidence.reward)
+    points = _new_end(points, reward, _with_exits(evidence.catheter_tip, evidence), _CATHETER_TIP)
+    points = _new_end(points[::-1], reward, _with_exits(evidence.wire_tip, evidence), _WIRE_TIP)
     return centred(Curve(points), evidence)
+
+
+def _from_tip(points: Array, evidence: Evidence) -> Array:
+    """Points from the wire's tip back, without any that lie unseen beyond a clear tip."""
+    cells = to_cells(points[: 2 * len(points) // 3])
+    tips = sample(evidence.wire_tip, cells)
+    tip = int(tips.argmax())
+    beyond = tips[tip] > _CLEAR_TIP and tip * STEP > _OVERSHOOT
+    return points[tip:] if beyond and np.median(sample(evidence.own, cells[:tip])) < 0.1 else points
+
+
+def _with_exits(tips: Array, evidence: Evidence) -> Array:
+    """A map of tips, on which a wire also ends where it leaves the image."""
+    tips, (rows, columns) = tips.copy(), np.array(evidence.image.shape) // CELL
+    for border in np.s_[:2], np.s_[rows - 2 :], np.s_[:, :2], np.s_[:, columns - 2 :]:
+        tips[border] = np.maximum(tips[border], _EXIT * evidence.own[border])
+    return tips
 
 
 def _new_end(points: Array, reward: Array, tips: Array, costs: _Costs) -> Array:

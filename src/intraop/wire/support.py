@@ -1,86 +1,72 @@
 """How well the evidence bears out a curve, and the status that follows."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 
-from intraop.geometry import Array, Curve, Status
-from intraop.wire.evidence import Evidence, end_bonus, to_cells
+from intraop.geometry import Curve, Status
+from intraop.wire.evidence import Evidence
+from intraop.wire.likeness import CATHETER_TIP, METAL, WIRE, WIRE_TIP, log_odds, profiles
 from intraop.wire.trace import STEP
-from intraop.wire.view import sample
 
-DOUBTFUL = "What is seen may not be a guidewire."
+DOUBTFUL = "What is seen may not be a whole guidewire."
+HIDDEN = "Part of the wire is not seen."
 NOT_SEEN = "No wire is seen."
+PLAIN = 0.93
+"""The confidence of a wire that is seen clearly along its whole length."""
 SHORTEST = 15.0
 """Anything shorter is not taken for a wire."""
 
 _SEEN = 0.1  # of the centre-line map
 _LOST_SHARE, _OK_SHARE = 0.35, 0.7  # of the curve's length that is seen
 _OK_SHARE_WITHOUT_TIPS = 0.9
-_LONGEST_GAP = 100
+_LONGEST_GAP, _LONGEST_AT_AN_END = 100, 30
 _OK_STRENGTH = 0.22
-_LOST_ODDS, _OK_ODDS = -3.0, 1.0
-# Of the `traits`. `python -m benchmarks.wire_likeness` fits them to the network.
-_WEIGHTS = np.array([-13.9, 2.0, 2.2, 3.0, -4.0, 6.4, 6.0, 0.7, -1.0, 4.3])
+_LOST_ODDS, _EXPECTED_ODDS, _FRESH_ODDS = -6.0, -3.5, 0.0
+_PLAIN_SHARE = 0.6  # of all that looks like a guidewire
 
 
-def merit(curve: Curve, evidence: Evidence) -> float:
-    """The reward along a curve and the bonus at its ends, by which rival curves are ranked."""
-    cells = to_cells(curve.resampled(STEP).points)
-    tips = sample(evidence.catheter_tip, cells[:1]), sample(evidence.wire_tip, cells[-1:])
-    return float(STEP * sample(evidence.reward, cells).sum() + end_bonus(np.array(tips)).sum())
+@dataclass(frozen=True)
+class Sighting:
+    """A curve, unless the wire is lost, with its status and its `log_odds`."""
+
+    curve: Curve | None = None
+    status: Status = Status.LOST
+    confidence: float = 0.0
+    reason: str | None = NOT_SEEN
+    odds: float = -np.inf
+
+    def doubted(self) -> "Sighting":
+        return replace(self, status=Status.UNCERTAIN, confidence=0.2, reason=DOUBTFUL)
+
+    @property
+    def ok(self) -> bool:
+        return self.status is Status.OK
 
 
-def profiles(points: Array, evidence: Evidence) -> Array:
-    """Guidewire, metal, catheter tip and wire tip along points that are `STEP` apart."""
-    cells = to_cells(points)
-    maps = evidence.guidewire, evidence.metal, evidence.catheter_tip, evidence.wire_tip
-    return np.array([sample(values, cells) for values in maps])
-
-
-def traits(along: Array) -> Array:
-    """What tells a whole guidewire from a piece of one, a lead or a vessel."""
-    wire, metal, catheter_tip, wire_tip = along
-    length = STEP * len(wire)
-    return np.array(
-        [
-            1,
-            np.log(length / 100),
-            wire.mean(),
-            np.log(wire + 0.04).mean(),
-            (metal - wire).mean(),
-            np.sqrt(catheter_tip[:2].max()),
-            np.sqrt(wire_tip[-2:].max()),
-            np.sqrt(catheter_tip[5:].max(initial=0)),
-            np.sqrt(wire_tip[:-5].max(initial=0)),
-            np.sqrt(wire.sum() * STEP / 100),
-        ]
-    )
-
-
-def log_odds(along: Array) -> float:
-    """That the curve with these `profiles` is one whole guidewire, from catheter to tip."""
-    return float(traits(along) @ _WEIGHTS)
-
-
-def verdict(curve: Curve, evidence: Evidence, expected: bool) -> tuple[Status, float, str | None]:
-    """Status, confidence and reason.
-
-    A wire that is ``expected``, because it was here a moment ago or the user pointed at it, need
-    only be seen. One found afresh must also look like a whole guidewire.
-    """
-    points = curve.resampled(STEP).points
-    cells = to_cells(points)
-    seen = np.flatnonzero(np.r_[True, sample(evidence.visible, cells) > _SEEN, True])
-    share, gap = (len(seen) - 2) / len(cells), STEP * (np.diff(seen).max() - 1)
-    strength = float(sample(evidence.line, cells).mean())
+def judged(curve: Curve | None, evidence: Evidence, expected: bool) -> Sighting:
+    """Less is asked of a wire that is ``expected``: it was here a moment ago, or was pointed at."""
+    if curve is None or curve.length < SHORTEST:
+        return Sighting()
+    along = profiles(curve.resampled(STEP).points, evidence)
+    line = np.maximum(along[WIRE], along[METAL]) if evidence.any_metal else along[WIRE]
+    seen = np.flatnonzero(np.concatenate([[True], line > _SEEN, [True]]))
+    share, gaps = (len(seen) - 2) / len(line), STEP * (seen[1:] - seen[:-1] - 1)
+    strength, odds = float(line.mean()), log_odds(along, evidence)
     confidence = share * min(strength / 0.5, 1)
-    if share < _LOST_SHARE or curve.length < SHORTEST:
-        return Status.LOST, 0.0, NOT_SEEN
-    along = profiles(points, evidence)
-    if not expected and (odds := log_odds(along)) < _OK_ODDS:
+    if share < _LOST_SHARE:
+        return Sighting()
+    if not expected and odds < _FRESH_ODDS:
         if odds < _LOST_ODDS and (strength < 0.6 or curve.length < 150):
-            return Status.LOST, 0.0, NOT_SEEN
-        return Status.UNCERTAIN, confidence / 2, DOUBTFUL
-    needed = _OK_SHARE if max(along[2, 0], along[3, -1]) > 0.25 else _OK_SHARE_WITHOUT_TIPS
-    if share < needed or gap > _LONGEST_GAP or strength < _OK_STRENGTH:
-        return Status.UNCERTAIN, confidence / 2, "Part of the wire is not seen."
-    return Status.OK, confidence, None
+            return Sighting()
+        return Sighting(curve, Status.UNCERTAIN, confidence / 2, DOUBTFUL, odds)
+    has_tip = max(along[CATHETER_TIP, 0], along[WIRE_TIP, -1]) > 0.25
+    needed = _OK_SHARE if has_tip else _OK_SHARE_WITHOUT_TIPS
+    broken = gaps.max() > _LONGEST_GAP or max(gaps[0], gaps[-1]) > _LONGEST_AT_AN_END
+    if share < needed or broken or strength < _OK_STRENGTH:
+        return Sighting(curve, Status.UNCERTAIN, confidence / 2, HIDDEN, odds)
+    # With no tip in view the odds are poor, so being plain and most of what is seen also serves.
+    explains = evidence.any_metal or strength * curve.length > _PLAIN_SHARE * evidence.wire_length
+    if odds < _EXPECTED_ODDS and not (confidence > PLAIN and explains):
+        return Sighting(curve, Status.UNCERTAIN, confidence / 2, DOUBTFUL, odds)
+    return Sighting(curve, Status.OK, confidence, None, odds)

@@ -12,10 +12,11 @@ STEP = 3.0
 """Pixels between the points of a traced path."""
 
 _TURNS = np.array([0.0, -0.09, 0.09, -0.24, 0.24, -0.55, 0.55])
-_TURN_COSTS = 5 * np.abs(_TURNS) + 8 * _TURNS**2
+_TURN_COSTS = 3 * np.abs(_TURNS) + 4.5 * _TURNS**2
 _NOWHERE = np.zeros(2)
 _BEAM = 24
-_MARGIN = 12.0  # A path this far behind the best is dropped.
+_SPREAD = 0.15
+_MARGIN = 40.0  # A path this far behind the best is dropped.
 _PATIENCE = 32.0  # The search ends when every path has lost this much since its best.
 
 
@@ -69,14 +70,21 @@ def cheapest_path(evidence: Evidence, start: Array, end: Array) -> Array:
     return to_pixels(_dijkstra(cost, x0, y0, x1, y1))
 
 
-@njit(cache=True, fastmath=True, inline="always")
+@njit(cache=True, fastmath=True, forceinline=True)
 def bilinear(image: Array, x: float, y: float, outside: float) -> float:
-    if not (0 <= x < image.shape[1] - 1 and 0 <= y < image.shape[0] - 1):
-        return outside
-    column, row = int(x), int(y)
-    u, v = x - column, y - row
-    top = image[row, column] * (1 - u) + image[row, column + 1] * u
-    return top * (1 - v) + (image[row + 1, column] * (1 - u) + image[row + 1, column + 1] * u) * v
+    # With no branch and unsigned indexes, it is several times as fast.
+    inside = (x >= 0) & (x < image.shape[1] - 1) & (y >= 0) & (y < image.shape[0] - 1)
+    left, above = int(x * inside), int(y * inside)
+    u, v = x - left, y - above
+    column, right, row, below = (
+        np.uint64(left),
+        np.uint64(left + 1),
+        np.uint64(above),
+        np.uint64(above + 1),
+    )
+    top = image[row, column] * (1 - u) + image[row, right] * u
+    value = top * (1 - v) + (image[below, column] * (1 - u) + image[below, right] * u) * v
+    return value if inside else outside
 
 
 @njit(cache=True, fastmath=True, inline="always")
@@ -120,7 +128,24 @@ def _visit(first_visits: Array, x: float, y: float, step: int) -> int:
 @njit(cache=True, fastmath=True, inline="always")
 def _end_gain(tips: Array, x: float, y: float, ending: tuple) -> float:
     goal_x, goal_y, pull = ending
-    return end_bonus(bilinear(tips, x, y, 0.0)) - pull * np.hypot(x - goal_x, y - goal_y)
+    return end_bonus(bilinear(tips, x, y, 0.0)) - pull * np.sqrt(
+        (x - goal_x) ** 2 + (y - goal_y) ** 2
+    )
+
+
+@njit(cache=True, fastmath=True)
+def _ranked(scores: Array, count: int, order: Array) -> int:
+    """Put the hopeful among the first ``count`` scores in ``order``, and give their number."""
+    least, kept = scores[:count].max() - _MARGIN, 0
+    for m in range(count):
+        if scores[m] >= least:
+            place = kept
+            while place and scores[order[np.uint64(place - 1)]] < scores[m]:
+                order[np.uint64(place)] = order[np.uint64(place - 1)]
+                place -= 1
+            order[place] = m
+            kept += 1
+    return kept
 
 
 @njit(cache=True, fastmath=True)
@@ -141,6 +166,7 @@ def _beam(
     best = _end_gain(tips, behind[-1, 0], behind[-1, 1], ending) - length_costs[0]
     best_step, best_state, peak = 0, 0, 0.0
     moves, scores = np.empty((_BEAM * len(_TURNS), 4)), np.empty(_BEAM * len(_TURNS))
+    order = np.empty(len(scores), np.uint64)
     cosines, sines = np.cos(_TURNS), np.sin(_TURNS)
 
     for step in range(1, steps):
@@ -156,13 +182,14 @@ def _beam(
                 moves[m, 0], moves[m, 1], moves[m, 2], moves[m, 3] = x, y, heading + _TURNS[t], gain
                 scores[m] = score + gain - _TURN_COSTS[t]
         alive = 0
-        hopeful = np.flatnonzero(scores[:count] >= scores[:count].max() - _MARGIN)
-        for m in hopeful[np.argsort(-scores[hopeful])]:
+        for rank in range(_ranked(scores, count, order)):
+            m = order[rank]
             x, y, heading, score = moves[m, 0], moves[m, 1], moves[m, 2], scores[m]
-            distinct = True
+            # The further behind a path is, the more it must differ to be worth its place.
+            distinct, room = True, 0.4 + _SPREAD * (scores[order[0]] - score) ** 2
             for b in range(alive):
                 apart = (x - states[step, b, 0]) ** 2 + (y - states[step, b, 1]) ** 2
-                if apart + 25 * (heading - states[step, b, 2]) ** 2 <= 0.4:
+                if apart + 25 * (heading - states[step, b, 2]) ** 2 <= room:
                     distinct = False
                     break
             if not distinct:

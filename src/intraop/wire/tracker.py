@@ -14,31 +14,23 @@ from intraop.errors import InputError
 from intraop.geometry import Array, Curve, Device, Frame, Method, Status, WireEstimate
 from intraop.geometry.estimate import check_method
 from intraop.models import Network, shipped
-from intraop.wire.chain import shift_whole
 from intraop.wire.edge import to_field_edge
 from intraop.wire.evidence import Evidence, look
 from intraop.wire.find import find, find_between, oriented
 from intraop.wire.follow import follow
 from intraop.wire.paper import Detectors, Settings, follow_paper
-from intraop.wire.support import DOUBTFUL, NOT_SEEN, SHORTEST, log_odds, merit, profiles, verdict
-from intraop.wire.trace import STEP
-from intraop.wire.view import View, filled_in
+from intraop.wire.recovery import recovered
+from intraop.wire.support import PLAIN, SHORTEST, Sighting, judged
+from intraop.wire.view import Past, View, filled_in
 
 ModelPath = str | os.PathLike[str] | None
 
 _COASTING_FRAMES = 2
 _SEARCH_BELOW = 0.25  # Below this confidence, the whole frame is searched.
-_SUDDEN_FALL = 9.0
+_PLAIN_METAL = 0.97  # The confidence at which a lead between two clicks is taken for the wire.
+_SUDDEN_FALL, _RESUMING_ODDS = 9.0, -1.0
 _SMALLEST_SIDE = 32
 _LONGEST = 5000
-
-
-@dataclass(frozen=True)
-class _Sighting:
-    curve: Curve | None
-    status: Status = Status.LOST
-    confidence: float = 0.0
-    reason: str | None = NOT_SEEN
 
 
 @dataclass(frozen=True)
@@ -106,6 +98,8 @@ class WireTracker:
         self._given = None if init is None else filled_in(init)
         self._ends = None if ends is None else _checked_ends(ends)
         self._memory: _Memory | None = None
+        self._past = Past()
+        self._new_view = False  # Since the wire was last ok.
         self._start_offset = 0.0
         self._shape: tuple[int, ...] | None = None
 
@@ -116,7 +110,7 @@ class WireTracker:
         evidence = look(self._network, View(Frame(image)))
         curve = Curve([[80, 80], [240, 160]]).resampled(2)
         find_between(evidence, curve.points[[0, -1]])
-        _recovered(_Sighting(None), curve, evidence)
+        recovered(Sighting(), Sighting(curve), evidence, new_view=True)
         if self._detectors:
             follow_paper(curve, evidence.contrast, evidence.contrast, self._detectors, Settings())
 
@@ -129,6 +123,8 @@ class WireTracker:
         if self._shape not in (None, view.input_shape + view.image.shape):
             self.reset()
         self._shape = view.input_shape + view.image.shape
+        view.past = self._past.before(view.image)
+        self._new_view |= view.past is None
         if self._given is not None:
             seen = self._accept(view, self._given, frame.index)
         elif self._memory is None:
@@ -145,7 +141,7 @@ class WireTracker:
             curve=seen.curve and view.to_input(seen.curve),
         )
 
-    def _accept(self, view: View, given: Curve, index: int) -> _Sighting:
+    def _accept(self, view: View, given: Curve, index: int) -> Sighting:
         """The user's own curve, which is ``ok`` if there is a wire along it."""
         points = view.from_input(given.points)
         if view.holds(points).mean() < 0.5 or not view.holds(points, margin=200).all():
@@ -157,35 +153,36 @@ class WireTracker:
         evidence = look(self._network, view, curve).suited_to(curve)
         self._given, curve = None, oriented(curve, evidence)
         nearby = follow(curve, evidence)
-        seen = _judged(nearby, evidence, expected=True)
+        seen = judged(nearby, evidence, expected=True)
         if seen.curve is None or np.median(nearby.project(curve.points)[0]) > 3:
             # Whatever turns up near here later has to prove that it is a wire.
             unseen = _COASTING_FRAMES + 1
             self._memory = _Memory(curve, evidence.contrast, False, None, unseen)
-            return _Sighting(curve, Status.UNCERTAIN, 0.0, "No wire is seen along the given curve.")
+            return Sighting(curve, Status.UNCERTAIN, 0.0, "No wire is seen along the given curve.")
         gap = curve.points[0] - nearby.points[0]
         if np.hypot(*gap) < 8 and not self._detectors:
             # A catheter's end is several pixels long. Keep to the place on it that the user chose.
             self._start_offset = float(0.8 * gap @ nearby.tangents()[0])
         return self._remember(replace(seen, curve=curve), evidence)
 
-    def _find(self, view: View) -> _Sighting:
+    def _find(self, view: View) -> Sighting:
         evidence = look(self._network, view)
         if self._ends is None:
-            seen = _judged(find(evidence), evidence, expected=False)
+            seen = judged(find(evidence), evidence, expected=False)
         else:
             clicks = view.from_input(self._ends)
             if not view.holds(clicks).all():
                 raise InputError("An end of the wire was given outside the image.")
-            seen = _judged(find_between(evidence, clicks), evidence, expected=True)
-            if seen.status is not Status.OK:
+            seen = judged(find_between(evidence, clicks), evidence, expected=True)
+            if not seen.ok:
                 lenient = replace(evidence, any_metal=True)
-                other = _judged(find_between(lenient, clicks), lenient, expected=True)
-                if other.status is Status.OK:
+                other = judged(find_between(lenient, clicks), lenient, expected=True)
+                plain = other.ok and other.confidence > _PLAIN_METAL
+                if plain and other.curve and evidence.suited_to(other.curve).any_metal:
                     seen, evidence = other, lenient
-        return self._remember(seen, evidence) if seen.status is Status.OK else seen
+        return self._remember(seen, evidence) if seen.ok else seen
 
-    def _follow(self, view: View, memory: _Memory) -> _Sighting:
+    def _follow(self, view: View, memory: _Memory) -> Sighting:
         recent = memory.unseen <= _COASTING_FRAMES
         evidence = self._look(view, memory, memory.curve if recent else None)
         if self._detectors:
@@ -193,80 +190,46 @@ class WireTracker:
             curve = follow_paper(memory.curve, *images, self._detectors, Settings())
         else:
             curve = follow(memory.curve, evidence)
-        seen = _judged(curve, evidence, expected=recent)
-        odds = _odds(curve, evidence)
-        if seen.status is Status.OK and odds < min(memory.odds - _SUDDEN_FALL, -2):
-            # The wire has gone, and the search has settled on a catheter or a vessel.
-            seen = _Sighting(curve, Status.UNCERTAIN, 0.2, DOUBTFUL)
-        overdue = seen.status is not Status.OK and (memory.unsure % 4 == 2 or not recent)
+        seen = judged(curve, evidence, expected=recent)
+        # The wire may have gone, and the search have settled on a catheter or a vessel.
+        fallen = seen.odds < min(memory.odds - _SUDDEN_FALL, -2)
+        unproven = memory.unsure > 0 and seen.odds < _RESUMING_ODDS and seen.confidence <= PLAIN
+        if seen.ok and (fallen or unproven):
+            seen = seen.doubted()
+        overdue = not recent or (not seen.ok and memory.unsure % 4 == 2)
         if overdue or seen.confidence < _SEARCH_BELOW:
             evidence = self._look(view, memory, None) if recent else evidence
-            seen = _recovered(seen, memory.curve, evidence)
-        if seen.curve is not None and (seen.status is Status.OK or recent):
+            last = Sighting(memory.curve, odds=memory.odds)
+            seen = recovered(seen, last, evidence, self._new_view)
+        if seen.curve is not None and (seen.ok or recent):
             curve = seen.curve if self._detectors else to_field_edge(seen.curve, evidence)
-            self._remember(replace(seen, curve=curve), evidence, memory.unsure + 1)
+            self._remember(seen, evidence, memory.unsure + 1)
             return replace(seen, curve=_restarted(curve, self._start_offset))
         self._memory = replace(memory, unseen=memory.unseen + 1, unsure=memory.unsure + 1)
         if memory.unseen < _COASTING_FRAMES:
-            return _Sighting(memory.curve, Status.UNCERTAIN, 0.0, "The wire was last seen here.")
+            return Sighting(memory.curve, Status.UNCERTAIN, 0.0, "The wire was last seen here.")
         return seen
 
     def _look(self, view: View, memory: _Memory, around: Curve | None) -> Evidence:
         evidence = look(self._network, view, around)
         return replace(evidence, any_metal=memory.any_metal, clutter=memory.clutter)
 
-    def _remember(self, seen: _Sighting, evidence: Evidence, unsure: int = 1) -> _Sighting:
+    def _remember(self, seen: Sighting, evidence: Evidence, unsure: int = 1) -> Sighting:
         assert seen.curve is not None
         clutter, odds = evidence.clutter, self._memory.odds if self._memory else -np.inf
-        if seen.status is Status.OK:
+        if seen.ok:
             clutter, unsure = evidence.clutter_beside(seen.curve), 0
-            odds = _odds(seen.curve, evidence)
+            odds, self._new_view = seen.odds, False
         self._memory = _Memory(
             seen.curve, evidence.contrast, evidence.any_metal, clutter, 0, unsure, odds
         )
         return seen
 
 
-def _recovered(followed: _Sighting, previous: Curve, evidence: Evidence) -> _Sighting:
-    """The best of what was followed, the old shape anywhere in the frame, and any wire at all."""
-    moved = follow(shift_whole(previous, evidence), evidence)
-    # Clearly seen along the whole of its old shape, it need not show its tips to be believed.
-    clear = verdict(moved, evidence, expected=True)[1] > 0.95
-    same = clear and moved.length > 150 and abs(moved.length / previous.length - 1) < 0.15
-    rivals = [_judged(moved, evidence, same), _judged(find(evidence), evidence, expected=False)]
-    half_hidden = None if followed.reason == DOUBTFUL else followed.curve
-    rivals = [
-        rival
-        for rival in rivals
-        if rival.status is Status.OK and not _is_piece(rival.curve, half_hidden)
-    ]
-    return max(
-        [followed, *rivals], key=lambda seen: merit(seen.curve, evidence) if seen.curve else -np.inf
-    )
-
-
-def _is_piece(curve: Curve | None, whole: Curve | None) -> bool:
-    """Whether a curve is only the part of a half-hidden wire that still shows."""
-    if curve is None or whole is None or curve.length > 0.85 * whole.length:
-        return False
-    return bool(np.median(whole.project(curve.resampled(10).points)[0]) < 3)
-
-
 def _restarted(curve: Curve, offset: float) -> Curve:
     """The curve with its start moved ``offset`` along it, or back from it if that is negative."""
     start = curve.at(offset) if offset >= 0 else curve.points[0] + offset * curve.tangents()[0]
     return Curve(np.vstack([start, curve.points[curve.arc > offset + 0.5]]))
-
-
-def _odds(curve: Curve, evidence: Evidence) -> float:
-    return log_odds(profiles(curve.resampled(STEP).points, evidence))
-
-
-def _judged(curve: Curve | None, evidence: Evidence, expected: bool) -> _Sighting:
-    if curve is None:
-        return _Sighting(None)
-    status, confidence, reason = verdict(curve, evidence, expected)
-    return _Sighting(None if status is Status.LOST else curve, status, confidence, reason)
 
 
 def _checked_ends(ends: ArrayLike) -> Array:

@@ -10,12 +10,12 @@ from intraop.simulate.xray.shapes import SIDE, unit
 class Motion:
     """Moves points of the resting scene to where they are at a time, in seconds."""
 
-    def __init__(self, rng: Generator) -> None:
+    def __init__(self, rng: Generator, size: float = 1.0) -> None:
         self._heart_hz, self._breath_hz = rng.uniform(0.9, 1.6), rng.uniform(0.2, 0.33)
         self._phases = rng.uniform(0, 2 * np.pi, 6)
-        self._breath = rng.uniform(6, 20) * unit(np.pi / 2 + rng.normal(0, 0.3))
+        self._breath = size * rng.uniform(6, 20) * unit(np.pi / 2 + rng.normal(0, 0.3))
         # The beat has three harmonics. Each shifts, squeezes and bends the heart in its own way.
-        sizes = rng.uniform(4, 12) * np.array([1, 0.4, 0.15])
+        sizes = size * rng.uniform(4, 12) * np.array([1, 0.4, 0.15])
         self._shifts = sizes[:, None] * np.array([unit(h) for h in rng.uniform(0, 7, 3)])
         self._strains = sizes[:, None, None] * rng.normal(0, 0.0025, (3, 2, 2))
         self._waves = rng.normal(0, 2 * np.pi / 330, (3, 2))

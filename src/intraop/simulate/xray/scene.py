@@ -32,6 +32,10 @@ class Conditions:
         Without it, the same run shows only the catheter.
     varied
         Wires, catheters and X-ray systems far beyond the coronary ranges, as for training.
+    motion
+        The size of heartbeat and breathing: 1 in the heart, and near 0 in the head or a limb.
+    clutter_motion
+        The share of that motion which the clutter takes: 0 on the skin, and 1 in the heart.
     """
 
     fps: float = 15.0
@@ -41,6 +45,8 @@ class Conditions:
     advancing: bool = True
     wire: bool = True
     varied: bool = False
+    motion: float = 1.0
+    clutter_motion: float = 0.0
 
 
 class Scene:
@@ -49,14 +55,14 @@ class Scene:
         varied = conditions.varied
         self.field = Field(rng, 0.25 if varied else 0.1)
         self.devices = Devices(rng, self.field, varied)
-        self.motion = Motion(rng)
+        self.motion = Motion(rng, conditions.motion)
         self._lag = rng.uniform(0.1, 0.35) * (varied and rng.random() < 0.2)
         route = self.devices.route
-        self.metal: list[Tube] = []
+        self._metal: list[Tube] = []
         if conditions.clutter:
             kinds = [clutter.lead, clutter.sternal_wires] + [clutter.lead, clutter.clips] * varied
             for kind in rng.choice(len(kinds), rng.integers(1, 3), replace=False):
-                self.metal += kinds[kind](rng, route[rng.integers(20, len(route) - 120)])
+                self._metal += kinds[kind](rng, route[rng.integers(20, len(route) - 120)])
         self._vessels: list[Tube] = []
         if conditions.contrast:
             width = rng.uniform(8, 18)
@@ -75,6 +81,16 @@ class Scene:
         withdrawn = self.devices.stroke * self.motion.pulled_back(time_s)
         wire = self.devices.wire(withdrawn * self.conditions.advancing, time_s)
         return wire.moved(self.motion.move(wire.points, time_s))
+
+    def metal(self, time_s: float) -> list[Tube]:
+        """The leads, sternal wires and clips."""
+        share = self.conditions.clutter_motion
+        if not share:
+            return self._metal
+        return [
+            tube.moved(tube.points + share * (self.motion.move(tube.points, time_s) - tube.points))
+            for tube in self._metal
+        ]
 
     def truth(self, time_s: float) -> Curve | None:
         """The longest piece of the wire that is in the field."""
@@ -105,6 +121,6 @@ class Scene:
         filling = float(np.interp(since, [0, 0.4, 1.6, 3], [0, 1, 1, 0]))
         if filling:
             draw_moving(self._vessels, filling)
-        for tube in self.metal:
+        for tube in self.metal(time_s):
             tube.draw(attenuation)
         return np.exp(-attenuation)

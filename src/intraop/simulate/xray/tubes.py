@@ -64,7 +64,7 @@ def _table(profile: Profile) -> Array:
     return table[table > 0.004 * table.max()] / table.max()
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True, fastmath=True, nogil=True)
 def _draw(
     image: Array, points: Array, radius: Array, depth: Array, table: Array, square: bool
 ) -> None:

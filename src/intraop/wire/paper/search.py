@@ -6,7 +6,6 @@ from functools import cache
 import cv2
 import numpy as np
 from numba import njit
-from scipy.interpolate import CubicSpline
 
 from intraop.geometry import Array, Curve
 from intraop.wire.evidence import CELL, drawn, to_cells, to_pixels
@@ -15,14 +14,14 @@ from intraop.wire.paper.trees import Detectors
 from intraop.wire.trace import bilinear
 from intraop.wire.view import compressed
 
-_CONTROL_SPACING = 20.0
+_CONTROL_SPACING = 17.0
 _POINTS_PER_SPAN = 5
 _SPANS_PER_SEGMENT = 4
 _SIGMA_SHAPE = 60.0
 # Bandwidth, step and number of steps each way, from coarse to fine.
 _WHOLE_LEVELS = (6.0, 6.0, REACH // 6), (3.0, 3.0, 2)
 _SEGMENT_LEVELS = (3.0, 3.0, 3), (1.5, 1.5, 1)
-_POINT_LEVELS = (3.0, 3.5, 3), (3.0, 1.5, 2), (1.5, 0.6, 2)
+_POINT_LEVELS = (3.0, 3.5, 2), (1.5, 1.5, 2), (1.5, 0.6, 2)
 _SWEEPS = 3
 
 
@@ -40,9 +39,9 @@ class Settings:
         P_a of Eq. 10. Zero leaves only the learned detectors.
     """
 
-    alpha: float = 0.05
-    beta: float = 0.05
-    tip_weight: float = 0.1
+    alpha: float = 0.01
+    beta: float = 0.08
+    tip_weight: float = 0.12
     appearance: float = 0.3
 
 
@@ -90,6 +89,8 @@ def _control_points(curve: Curve) -> Array:
 @cache
 def _basis(count: int) -> Array:
     """The matrix that gives the spline's points from its control points: Eq. 1."""
+    from scipy.interpolate import CubicSpline  # Slow to import.
+
     spline = CubicSpline(np.arange(count), np.eye(count), bc_type="natural")
     return spline(np.linspace(0, count - 1, (count - 1) * _POINTS_PER_SPAN + 1))
 
