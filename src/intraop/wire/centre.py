@@ -12,6 +12,7 @@ from intraop.wire.evidence import CELL, Evidence, to_cells
 from intraop.wire.trace import bilinear
 
 _STEP = 2.0
+_UNSEEN_WEIGHT = 0.06  # Keeps a hidden loop from being smoothed away.
 _ACROSS = np.arange(-5, 5.1, 0.5)
 _NEAR = np.exp(-0.5 * (_ACROSS / 3) ** 2)
 _AROUND = 6  # places on each side of a peak that count toward its middle
@@ -69,7 +70,8 @@ def _across(image: Array, points: Array, directions: Array) -> Array:
 
 def _to_centre_line(points: Array, normals: Array, evidence: Evidence) -> tuple[Array, Array]:
     """For each point: the offset along its normal, and how far to trust that."""
-    return _peaks(_across(evidence.line, to_cells(points), normals / CELL))
+    offsets, weights = _peaks(_across(evidence.line, to_cells(points), normals / CELL))
+    return offsets, weights + _UNSEEN_WEIGHT
 
 
 @njit(cache=True, fastmath=True)
@@ -85,7 +87,7 @@ def _peaks(profiles: Array) -> tuple[Array, Array]:
             moment, mass = moment + top * _ACROSS[k], mass + top
         offsets[n] = moment / mass * min(height / 0.1, 1.0)
         # A profile with no flanks runs along another line, and says nothing of this one.
-        weights[n] = max(height - (profile[0] + profile[-1]) / 2, 0.0) ** 2 + 0.01
+        weights[n] = max(height - (profile[0] + profile[-1]) / 2, 0.0) ** 2
     return offsets, weights
 
 

@@ -18,7 +18,7 @@ CELL = 2
 _BLOCK = 32  # The network needs sides that are multiples of this.
 _MARGIN = 56
 _BAND = 5.0  # The width in pixels of the line that the network draws.
-_HIDDEN = 0.07
+_HIDDEN = 0.045
 _FLOOR, _EVEN = 0.04, 0.13
 _CLUTTER_RATE = 0.3
 

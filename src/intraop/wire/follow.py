@@ -22,13 +22,14 @@ class _Costs:
 
 
 _CATHETER_TIP = _Costs(0.6, 0.8, 0.4)
-_WIRE_TIP = _Costs(0.2, 0.4, 0.1)
+_WIRE_TIP = _Costs(0.2, 0.6, 0.1)
+_HIDDEN_TIP = _Costs(0.2, 1.1, 0.1)
 _RETRACED = 24.0, 60.0, 120.0
 _USUAL_CHANGE, _GREATEST_GROWTH = 30.0, 70.0
-_CLEAR_TIP = 0.25
+_CLEAR_TIP, _SOME_TIP = 0.25, 0.2
 _OVERSHOOT = 45.0
 _EXIT = 0.8
-_FAMILIAR = 0.15
+_FAMILIAR = 0.25
 
 
 def follow(previous: Curve, evidence: Evidence) -> Curve:
@@ -40,8 +41,11 @@ def follow(previous: Curve, evidence: Evidence) -> Curve:
     familiar = drawn(points, evidence.reward.shape, 2)
     reward = np.where(familiar, np.maximum(evidence.reward, -0.3) + _FAMILIAR, evidence.reward)
     points = _new_end(points, reward, _with_exits(evidence.catheter_tip, evidence), _CATHETER_TIP)
-    points = _new_end(points[::-1], reward, _with_exits(evidence.wire_tip, evidence), _WIRE_TIP)
-    return centred(Curve(points), evidence)
+    tips = _with_exits(evidence.wire_tip, evidence)
+    grown = _new_end(points[::-1], reward, tips, _WIRE_TIP)
+    if len(grown) > len(points) + 2 and sample(tips, to_cells(grown[-1:]))[0] < _SOME_TIP:
+        grown = _new_end(points[::-1], reward, tips, _HIDDEN_TIP)  # It ran on along another line.
+    return centred(Curve(grown), evidence)
 
 
 def _from_tip(points: Array, evidence: Evidence) -> Array:

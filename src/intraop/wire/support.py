@@ -22,7 +22,7 @@ _LOST_SHARE, _OK_SHARE = 0.35, 0.7  # of the curve's length that is seen
 _OK_SHARE_WITHOUT_TIPS = 0.9
 _LONGEST_GAP, _LONGEST_AT_AN_END = 100, 30
 _OK_STRENGTH = 0.22
-_LOST_ODDS, _EXPECTED_ODDS, _FRESH_ODDS = -6.0, -3.5, 0.0
+_LOST_ODDS, _EXPECTED_ODDS, _FRESH_ODDS = -4.0, -3.5, 0.0
 _PLAIN_SHARE = 0.6  # of all that looks like a guidewire
 
 

@@ -180,7 +180,9 @@ class WireTracker:
                 plain = other.ok and other.confidence > _PLAIN_METAL
                 if plain and other.curve and evidence.suited_to(other.curve).any_metal:
                     seen, evidence = other, lenient
-        return self._remember(seen, evidence) if seen.ok else seen
+        if seen.ok:
+            self._remember(seen, evidence)
+        return replace(seen, curve=seen.curve and to_field_edge(seen.curve, evidence))
 
     def _follow(self, view: View, memory: _Memory) -> Sighting:
         recent = memory.unseen <= _COASTING_FRAMES

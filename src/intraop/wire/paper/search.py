@@ -17,7 +17,7 @@ from intraop.wire.view import compressed
 _CONTROL_SPACING = 17.0
 _POINTS_PER_SPAN = 5
 _SPANS_PER_SEGMENT = 4
-_SIGMA_SHAPE = 60.0
+_SIGMA_SHAPE, _SIGMA_SHRINKING = 60.0, 90.0
 # Bandwidth, step and number of steps each way, from coarse to fine.
 _WHOLE_LEVELS = (6.0, 6.0, REACH // 6), (3.0, 3.0, 2)
 _SEGMENT_LEVELS = (3.0, 3.0, 3), (1.5, 1.5, 1)
@@ -59,8 +59,9 @@ def follow_paper(
     points = _basis(len(control)) @ control
     control = _rigid(control, points, posterior, _WHOLE_LEVELS, (True, True))
     control = _by_segments(control, posterior)
+    length = previous.length / CELL
     for level in _POINT_LEVELS:
-        control = _non_rigid(control, posterior, level, settings)
+        control = _non_rigid(control, posterior, level, settings, length)
         control = _control_points(Curve(to_pixels(_basis(len(control)) @ control)))
     return Curve(to_pixels(control)).spline(2.0)
 
@@ -144,7 +145,11 @@ def _by_segments(control: Array, posterior: _Posterior) -> Array:
 
 
 def _non_rigid(
-    control: Array, posterior: _Posterior, level: tuple[float, float, int], settings: Settings
+    control: Array,
+    posterior: _Posterior,
+    level: tuple[float, float, int],
+    settings: Settings,
+    length: float,
 ) -> Array:
     """Eq. 13, one control point at a time: along its normal, and a tip along its tangent too."""
     bandwidth, step, steps = level
@@ -158,7 +163,8 @@ def _non_rigid(
             moves = tangent * (across if 0 < index < len(moved) - 1 else _grid(2 * steps))
             candidates = _pairs(basis @ moved + moves[:, None] * basis[:, index])
             penalties = _roughness(candidates, spacing, settings.alpha, settings.beta)
-            moved[index] += moves[(posterior(candidates, bandwidth) - penalties).argmax()]
+            scores = posterior(candidates, bandwidth) * _length_prior(candidates, length)
+            moved[index] += moves[(scores - penalties).argmax()]
         if (moved == start).all():
             break
     return _pairs(moved)
@@ -180,6 +186,20 @@ def _posteriors(
         likelihood += first * bilinear(maps[0], candidates[k, 0, 0], candidates[k, 0, 1], 0.0)
         likelihood += last * bilinear(maps[2], candidates[k, -1, 0], candidates[k, -1, 1], 0.0)
         result[k] = likelihood * np.exp(-0.5 * (apart / count / _SIGMA_SHAPE) ** 2)
+    return result
+
+
+@njit(cache=True, fastmath=True)
+def _length_prior(candidates: Array, length: float) -> Array:
+    """The half of Eq. 4 that it lacks: its one-way distance lets a curve shrink for nothing."""
+    result = np.empty(len(candidates))
+    for k, points in enumerate(candidates):
+        total = 0.0
+        for i in range(1, len(points)):
+            total += np.sqrt(
+                (points[i, 0] - points[i - 1, 0]) ** 2 + (points[i, 1] - points[i - 1, 1]) ** 2
+            )
+        result[k] = np.exp(-0.5 * (min(total - length, 0.0) * CELL / _SIGMA_SHRINKING) ** 2)
     return result
 
 
