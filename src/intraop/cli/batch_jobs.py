@@ -31,6 +31,15 @@ __all__ = ["headline", "run"]
 
 _WORKER_BYTES = {"wire": 0.8e9, "liver": 2.5e9}
 _SUMMARY_EVERY_S = 2.0
+_LOCAL_SETTINGS = {
+    # One case to a worker at a time, so that a case which kills it is blamed alone.
+    "distributed.scheduler.worker-saturation": 1.0,
+    # Dask would have every image's memory given back to the system, which halves the speed.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+    # Nobody watches the dashboard that these feed.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
+}
 
 
 def run(batch: BatchJob, progress: Progress = SILENT) -> list[Row]:
@@ -207,8 +216,7 @@ def _client(batch: BatchJob, cases: int) -> Iterator[Any]:
             except (OSError, ValueError) as error:
                 raise JobError(f"No Dask scheduler answers at {batch.scheduler}.") from error
         else:
-            # One case to a worker at a time, so that a case which kills it is blamed alone.
-            stack.enter_context(dask.config.set({"distributed.scheduler.worker-saturation": 1.0}))
+            stack.enter_context(dask.config.set(_LOCAL_SETTINGS))
             fit = max(int(MEMORY_LIMIT / _WORKER_BYTES[_tracker(batch)]), 1)
             cluster = LocalCluster(
                 n_workers=min(batch.workers or min(CPU_COUNT, fit), cases),

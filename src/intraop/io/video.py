@@ -57,9 +57,10 @@ class VideoWriter:
         if self._writer is None:
             codec, size = cv2.VideoWriter.fourcc(*"mp4v"), (image.shape[1], image.shape[0])
             name = str(self.path.resolve())
-            self._writer = cv2.VideoWriter(name, cv2.CAP_FFMPEG, codec, self._fps, size)
-        order = cv2.COLOR_GRAY2BGR if image.ndim == 2 else cv2.COLOR_RGB2BGR
-        self._writer.write(cv2.cvtColor(image, order))
+            self._writer = cv2.VideoWriter(
+                name, cv2.CAP_FFMPEG, codec, self._fps, size, image.ndim == 3
+            )
+        self._writer.write(image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2BGR))
         self._count += 1
 
     def __enter__(self) -> Self:

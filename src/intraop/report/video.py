@@ -35,6 +35,7 @@ def write_videos(
         # Encoding is the slow part and releases the GIL, so the next frame is drawn meanwhile.
         encoders = stack.enter_context(ThreadPoolExecutor(len(videos)))
         encoding: Iterable[None] = ()
+        each = encoders.map if cv2.getNumThreads() > 1 else map  # A batch's worker has one core.
         for row, (frame, estimate) in enumerate(zip(run, estimates, strict=True)):
             grey = redaction.picture(frame.image, _SIDE)
             scale = np.divide(grey.shape, frame.image.shape)[::-1]
@@ -43,7 +44,7 @@ def write_videos(
                 back = np.column_stack([np.eye(2), -shifts_px[row] * scale])
                 pictures.append(cv2.warpAffine(grey, back, grey.shape[::-1]))
             list(encoding)  # Waits for the frame before.
-            encoding = encoders.map(VideoWriter.write, videos, pictures)
+            encoding = each(VideoWriter.write, videos, pictures)
         list(encoding)
 
 

@@ -11,28 +11,8 @@ WIRE, METAL, CATHETER_TIP, WIRE_TIP, BEND, BORDER = range(6)
 """The rows of `profiles`."""
 
 # Of the `traits`. `python -m benchmarks.wire_likeness` fits them to the network.
-_WEIGHTS = np.array(
-    [
-        -6.6,
-        2.2,
-        -1.2,
-        5.9,
-        7.0,
-        4.6,
-        3.7,
-        -1.9,
-        1.0,
-        0.0,
-        4.6,
-        -0.1,
-        -0.5,
-        1.7,
-        -0.5,
-        -0.4,
-        -1.8,
-        -2.8,
-    ]
-)
+_WEIGHTS = np.array([-6.0, 2.4, -0.7, 6.0, 8.0, 4.6, 3.8, -1.8, 0.9,
+                     -0.2, 4.4, -0.1, -0.4, 1.6, -0.2, -1.1, -1.8, -2.8])  # fmt: skip
 _END = 7  # points
 
 
