@@ -79,6 +79,17 @@ def test_a_half_hidden_wire_is_not_given_up_for_a_lead():
     assert recovered(followed, last, evidence, new_view=False) is followed
 
 
+def test_a_half_hidden_wire_is_given_up_for_a_second_one_only_in_a_new_view():
+    second = drawn(Curve(LOWER.points[:70]))
+    faint = 0.15 * drawn(UPPER).guidewire
+    line = np.maximum(second.guidewire, faint)
+    evidence = replace(second, guidewire=line, metal=line)
+    followed, last = judged(UPPER, evidence, True), judged(UPPER, drawn(UPPER), True)
+    assert followed.status is Status.UNCERTAIN
+    assert recovered(followed, last, evidence, new_view=False) is followed
+    assert recovered(followed, last, evidence, new_view=True).ok
+
+
 def test_a_plain_wire_elsewhere_replaces_one_that_has_gone():
     found = recovered(Sighting(), judged(UPPER, drawn(UPPER), True), ON_ARC, new_view=False)
     assert found.ok

@@ -9,8 +9,10 @@ from intraop.liver.agreement import agreement
 from intraop.liver.anatomy import Anatomy
 from intraop.liver.evidence import LENGTH, POINT, Evidence
 from intraop.liver.refine import WIDE, Fits, Prior, refine
+from intraop.liver.threads import in_parts
 
 _CHANCE = 0.12
+_SCALES = (1.0, 0.8, 0.86, 0.92, 1.08, 1.16, 1.25)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,11 +101,13 @@ def wrong_scale(anatomy: Anatomy, evidence: Evidence, pose: Array) -> bool:
     """
     sample = evidence.thinned(300, 80, 900)
     prior = Prior(sample.centre, np.zeros(6), np.diag(np.square([0.03] * 3 + [20.0] * 3)))
-    found = []
-    for factor in (1.0, 0.8, 0.86, 0.92, 1.08, 1.16, 1.25):
+
+    def score(factor: float) -> float:
         scaled = sample.scaled(factor)
         fits = refine(anatomy, scaled, pose, np.zeros((1, 6)), prior, WIDE)
-        found.append(scores(anatomy, scaled, fits)[0][0])
+        return scores(anatomy, scaled, fits)[0][0]
+
+    found = np.concatenate(in_parts(lambda part: list(map(score, _SCALES[part])), len(_SCALES), 3))
     return bool(max(found) > found[0] + 0.06)
 
 

@@ -168,15 +168,12 @@ def _best(maps: Array, offsets: Array, runs: Array) -> Array:
 
 @njit(cache=True, nogil=True)
 def _local_maxima(scores: Array, strides: Array) -> Array:
-    cells = np.empty(len(scores), np.int64)
-    count = 0
-    for cell in range(strides[2], len(scores) - strides[2]):
-        top = scores[cell]
-        if top == NO_SCORE:
-            continue
-        peak = True
-        for axis in range(3):
-            peak &= (top > scores[cell - strides[axis]]) & (top >= scores[cell + strides[axis]])
-        cells[count] = cell
-        count += peak
-    return cells[:count]
+    """Over shifted views, with no branch, so that it vectorises."""
+    first, count = strides[2], len(scores) - 2 * strides[2]
+    middle = scores[first : first + count]
+    peaks = middle != NO_SCORE
+    for stride in strides:
+        before, after = scores[first - stride :], scores[first + stride :]
+        for i in range(count):
+            peaks[i] &= (middle[i] > before[i]) & (middle[i] >= after[i])
+    return first + np.flatnonzero(peaks)

@@ -10,6 +10,9 @@ import onnxruntime
 from intraop.errors import InputError
 from intraop.geometry import Array, Device
 
+FORMAT = "1"
+"""Of a model file."""
+
 onnxruntime.disable_telemetry_events()
 
 
@@ -65,6 +68,8 @@ class Network:
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
         if self.metadata.get("task") != task:
             raise InputError(f"{self.path} is not an intraop {task} model.")
+        if self.metadata.get("format") != FORMAT:
+            raise InputError(f"{self.path} is in another format: it needs a newer intraop.")
 
     def __call__(self, images: Array) -> Array:
         """Logits ``[batch, class, row, column]`` for float32 images of the same layout."""

@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from intraop.geometry import Array
+from intraop.models.network import FORMAT
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ def export(network: UNet, path: Path, task: str, **metadata: str) -> None:
         )
     model = onnx.load_from_string(stream.getvalue())
     shape = json.dumps(asdict(network.shape))
-    onnx.helper.set_model_props(model, {"format": "1", "task": task, "shape": shape, **metadata})
+    onnx.helper.set_model_props(model, {"format": FORMAT, "task": task, "shape": shape, **metadata})
     path.write_bytes(model.SerializeToString())
 
 

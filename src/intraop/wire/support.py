@@ -36,8 +36,8 @@ class Sighting:
     reason: str | None = NOT_SEEN
     odds: float = -np.inf
 
-    def doubted(self) -> "Sighting":
-        return replace(self, status=Status.UNCERTAIN, confidence=0.2, reason=DOUBTFUL)
+    def doubted(self, confidence: float) -> "Sighting":
+        return replace(self, status=Status.UNCERTAIN, confidence=confidence, reason=DOUBTFUL)
 
     @property
     def ok(self) -> bool:

@@ -26,6 +26,7 @@ from intraop.wire.view import Past, View, filled_in
 ModelPath = str | os.PathLike[str] | None
 
 _COASTING_FRAMES = 2
+_LONGEST_DOUBT = 60  # frames, after which any sound wire is taken, as in a new view
 _SEARCH_BELOW = 0.25  # Below this confidence, the whole frame is searched.
 _PLAIN_METAL = 0.97  # The confidence at which a lead between two clicks is taken for the wire.
 _SUDDEN_FALL, _RESUMING_ODDS = 9.0, -1.0
@@ -159,6 +160,7 @@ class WireTracker:
             unseen = _COASTING_FRAMES + 1
             self._memory = _Memory(curve, evidence.contrast, False, None, unseen)
             return Sighting(curve, Status.UNCERTAIN, 0.0, "No wire is seen along the given curve.")
+        self._new_view = False
         gap = curve.points[0] - nearby.points[0]
         if np.hypot(*gap) < 8 and not self._detectors:
             # A catheter's end is several pixels long. Keep to the place on it that the user chose.
@@ -197,12 +199,13 @@ class WireTracker:
         fallen = seen.odds < min(memory.odds - _SUDDEN_FALL, -2)
         unproven = memory.unsure > 0 and seen.odds < _RESUMING_ODDS and seen.confidence <= PLAIN
         if seen.ok and (fallen or unproven):
-            seen = seen.doubted()
+            seen = seen.doubted(0.2 if fallen else seen.confidence / 2)
         overdue = not recent or (not seen.ok and memory.unsure % 4 == 2)
         if overdue or seen.confidence < _SEARCH_BELOW:
             evidence = self._look(view, memory, None) if recent else evidence
             last = Sighting(memory.curve, odds=memory.odds)
-            seen = recovered(seen, last, evidence, self._new_view)
+            afresh = self._new_view or memory.unsure > _LONGEST_DOUBT
+            seen = recovered(seen, last, evidence, afresh)
         if seen.curve is not None and (seen.ok or recent):
             curve = seen.curve if self._detectors else to_field_edge(seen.curve, evidence)
             self._remember(seen, evidence, memory.unsure + 1)
