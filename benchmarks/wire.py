@@ -27,7 +27,8 @@ COLUMNS = "Curve, px", "Body, px", "Wire tip, px", "Catheter tip, px", "Missed, 
 
 def tracking(cases: Cases) -> Iterator[Row]:
     """From the true curve in the first frame, which is not counted."""
-    yield "Runs", *COLUMNS, "Median curve, px", "`ok`, %", "`ok` and over 3 px, %", "Lost, %"
+    statuses = "`ok`, %", "Of those, over 3 px, %", "Of those, tip over 15 px, %", "Lost, %"
+    yield "Runs", *COLUMNS, "Median curve, px", *statuses
     rows: list[tuple[str, Iterable[Labelled], Method]] = [
         ("Simulated, 15 fps", cases.simulated(USUAL), "default"),
         ("Simulated, low dose, 7.5 fps", cases.simulated(LOW_DOSE), "default"),
@@ -50,9 +51,10 @@ def tracking(cases: Cases) -> Iterator[Row]:
             if estimate.status is Status.OK
         ]
         wrong = _percent(e["curve_px"] > 3 for e in ok)
+        wrong_tip = _percent(e["wire_tip_px"] > 15 for e in ok)
         lost = _percent("curve_px" not in e for e in errors)
         median = _summary(errors, "curve_px").median
-        yield name, *_means(errors), median, 100 * len(ok) / len(errors), wrong, lost
+        yield name, *_means(errors), median, 100 * len(ok) / len(errors), wrong, wrong_tip, lost
 
 
 def peers(cases: Cases) -> Iterator[Row]:

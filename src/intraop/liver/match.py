@@ -12,7 +12,7 @@ from intraop.liver.refine import WIDE, Fits, Prior, refine
 from intraop.liver.threads import in_parts
 
 _CHANCE = 0.12
-_SCALES = (1.0, 0.8, 0.86, 0.92, 1.08, 1.16, 1.25)
+_SCALES = np.array([1.0, 0.8, 0.86, 0.92, 1.08, 1.16, 1.25])
 
 
 @dataclass(frozen=True, eq=False)
