@@ -78,7 +78,7 @@ def train(
         turns, mirror = int(rng.integers(4)), [3] * int(rng.integers(2))
         return [part.rot90(turns, (2, 3)).flip(mirror).float().numpy() for part in parts]
 
-    optimiser = Muon(network, 0.001 if start else 0.006)
+    optimiser = Muon(network, 0.0003 if start else 0.006)
     yield from fit(network, draw_batch, _loss, optimiser, steps, checkpoint, seed)
     unet.export(network, out, "wire")
     unet.quantise(out, [draw_batch(np.random.default_rng(n))[0] for n in range(4)])
