@@ -107,7 +107,7 @@ class Evidence:
 
 
 def line_reward(line: Array) -> Array:
-    """What a curve gains for each pixel of its length: from -0.4 with no wire, to 1."""
+    """What a curve gains for each pixel of its length: from -0.6 with no wire, to 1."""
     return 0.5 * np.log((line + _FLOOR) / _EVEN)
 
 
