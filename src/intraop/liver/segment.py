@@ -9,7 +9,7 @@ import numpy as np
 
 from intraop.geometry import Array, Device
 from intraop.liver.fan import Canvas, cut_out, find_fan, normalised
-from intraop.models import Network
+from intraop.models import Network, logistic
 
 CLASSES = ("liver", "vessel", "boundary")
 """The network's outputs. Each is its own yes or no: the liver includes its vessels."""
@@ -51,11 +51,8 @@ class Segmenter:
     def segment(self, image: Array) -> Segmentation:
         canvas = cut_out(image, find_fan(image))
         brightness = normalised(canvas.grey, canvas.inside)
-        shares = self.network(network_input(brightness)[None])[0]
-        # The logistic function, in place.
-        np.tanh(np.multiply(shares, 0.5, out=shares), out=shares)
-        shares += 1
-        shares *= canvas.inside * np.float32(0.5)
+        shares = logistic(self.network(network_input(brightness)[None])[0])
+        shares *= canvas.inside
         if np.count_nonzero(shares[0] > 0.5) < _LEAST_LIVER * np.count_nonzero(canvas.inside):
             shares[:] = 0
         return Segmentation(canvas, brightness, *shares)

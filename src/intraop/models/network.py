@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import cv2
+import numpy as np
 import onnxruntime
 
 from intraop.errors import InputError
@@ -34,6 +35,14 @@ def require_cuda() -> None:
             "The device 'cuda' needs an NVIDIA GPU with its driver, and none can be used here. "
             "Install the cuda extra (pip install '.[cuda]'), or leave out --device."
         )
+
+
+def logistic(logits: Array) -> Array:
+    """Probabilities from a network's logits, which it overwrites."""
+    np.tanh(np.multiply(logits, 0.5, out=logits), out=logits)
+    logits += 1
+    logits *= 0.5
+    return logits
 
 
 class Network:

@@ -9,7 +9,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from intraop.geometry import Array, Curve
-from intraop.models import Network
+from intraop.models import Network, logistic
 from intraop.wire.view import View, compressed, local_contrast, sample
 
 CELL = 2
@@ -141,9 +141,7 @@ def look(network: Network, view: View, around: Curve | None = None) -> Evidence:
     maps = np.zeros((4, *padded[::-1] // CELL), np.float32)
     left, top, right, bottom = left // CELL, top // CELL, right // CELL, bottom // CELL
     seen = maps[:, top:bottom, left:right]
-    np.exp(np.negative(logits, out=logits).clip(max=60, out=logits), out=logits)
-    logits += 1
-    np.reciprocal(logits[:, : bottom - top, : right - left], out=seen)
+    seen[:] = logistic(logits)[:, : bottom - top, : right - left]
     if view.field is not None:
         seen *= view.field[::CELL, ::CELL][top:bottom, left:right] > 0
     return Evidence(maps[0], maps[1], maps[2], maps[3], view.image, contrast)
