@@ -6,8 +6,8 @@ from PIL import Image
 
 from intraop import Curve, InputError
 from intraop.io import read, write_picture
-from intraop.io.datasets import find_entries
-from intraop.io.labels import read_liver_truth, read_wire_truth
+from intraop.io.annotations.datasets import find_entries
+from intraop.io.annotations.labels import read_liver_truth, read_wire_truth
 from tests.io.builders import dicom, images, markups, save
 
 LABELS = np.zeros((40, 56), np.uint8)

@@ -10,8 +10,8 @@ from intraop.cli.batch import BatchJob, WireBatchJob
 from intraop.cli.options import LiverTrackJob, WireTrackJob
 from intraop.cli.progress import Progress
 from intraop.errors import InputError
+from intraop.io.folder_contents import Item, find_runs
 from intraop.io.sources import Format, format_of, stem_of
-from intraop.io.survey import Item, find_runs
 from intraop.io.tables import Row, read_table
 
 TrackJob = WireTrackJob | LiverTrackJob

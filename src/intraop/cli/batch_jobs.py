@@ -23,7 +23,7 @@ from intraop.cli.progress import SILENT, Progress
 from intraop.errors import InputError, JobError
 from intraop.geometry import Status
 from intraop.io.outputs import atomic, check_target
-from intraop.io.results import as_recorded
+from intraop.io.results.folder import as_recorded
 from intraop.report.study import Row, headline, index_page
 from intraop.report.timeline import Timeline
 

@@ -15,8 +15,8 @@ from intraop.cli.train import LiverTrainJob, WireTrainJob
 from intraop.errors import InputError
 from intraop.geometry import Frame, Volume
 from intraop.io import labels
-from intraop.io.datasets import Entry, find_entries
-from intraop.io.masks import Role
+from intraop.io.annotations.datasets import Entry, find_entries
+from intraop.io.volumes.masks import Role
 from intraop.simulate.xray import wire_case
 from intraop.train import liver, wire, wire_trees
 from intraop.train.liver_examples import Example, aul_examples

@@ -14,9 +14,9 @@ from intraop.cli.progress import SILENT, Progress
 from intraop.cli.train import LiverTrainJob, TrainJob, WireTrainJob
 from intraop.cli.train_data import AulData, Data, Files, LiverData, TreeData, WireData
 from intraop.errors import InputError
-from intraop.io.datasets import patient_key
+from intraop.io.annotations.datasets import patient_key
 from intraop.io.outputs import atomic
-from intraop.io.results import as_recorded, fingerprint
+from intraop.io.results.folder import as_recorded, fingerprint
 from intraop.models import Network, shipped
 
 _HELD_OUT_SHARE = 0.2

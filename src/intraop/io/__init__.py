@@ -3,7 +3,13 @@
 pydicom, nibabel and SimpleITK are imported only when a file needs them, to keep the start quick.
 """
 
-from intraop.io.calibration import (
+from intraop.io.annotations.curves import read_curves, read_wire_labels
+from intraop.io.annotations.points import Landmarks, read_landmarks, read_points, read_targets
+from intraop.io.images.pictures import to_grey, write_picture
+from intraop.io.images.video import VideoWriter
+from intraop.io.open_run import read
+from intraop.io.outputs import output_file
+from intraop.io.plus.calibration import (
     Chain,
     find_chain,
     implausible,
@@ -11,21 +17,15 @@ from intraop.io.calibration import (
     read_calibration,
     split_transform_name,
 )
-from intraop.io.curves import read_curves, read_wire_labels
-from intraop.io.estimates import estimate_from_json, estimate_to_json, read_estimates
-from intraop.io.exports import export_liver, export_registration, export_wire
-from intraop.io.masks import read_anatomy, read_mask
-from intraop.io.open_run import read
-from intraop.io.outputs import output_file
-from intraop.io.pictures import to_grey, write_picture
-from intraop.io.plus_writer import SequenceRecorder
-from intraop.io.points import Landmarks, read_landmarks, read_points, read_targets
-from intraop.io.results import ResultFolder, read_layout, read_run_record
+from intraop.io.plus.writer import SequenceRecorder
+from intraop.io.results.estimates import estimate_from_json, estimate_to_json, read_estimates
+from intraop.io.results.exports import export_liver, export_registration, export_wire
+from intraop.io.results.folder import ResultFolder, read_layout, read_run_record
+from intraop.io.results.transforms import read_transform
 from intraop.io.run import Layout, Run
 from intraop.io.tables import write_table
-from intraop.io.transforms import read_transform
-from intraop.io.video import VideoWriter
-from intraop.io.volumes import check_volume_name, read_volume, write_volume
+from intraop.io.volumes.files import check_volume_name, read_volume, write_volume
+from intraop.io.volumes.masks import read_anatomy, read_mask
 
 __all__ = [
     "Chain",

@@ -10,20 +10,20 @@ from numpy.typing import ArrayLike
 from intraop.errors import InputError
 from intraop.geometry import Array, Volume
 from intraop.geometry.transforms import rigid_parameters
-from intraop.io.calibration import pixel_size_mm, read_calibration
-from intraop.io.curves import read_wire_labels
-from intraop.io.cvat import read_cvat
-from intraop.io.estimates import read_estimates
-from intraop.io.markups import is_markups, read_markups
-from intraop.io.masks import role_of
+from intraop.io.annotations.curves import read_wire_labels
+from intraop.io.annotations.cvat import read_cvat
+from intraop.io.annotations.markups import is_markups, read_markups
+from intraop.io.folder_contents import Item, list_contents
 from intraop.io.open_run import read
+from intraop.io.plus.calibration import pixel_size_mm, read_calibration
+from intraop.io.results.estimates import read_estimates
+from intraop.io.results.transforms import read_transform
 from intraop.io.run import Run
-from intraop.io.segments import NotAMaskError, Segment, list_segments
 from intraop.io.sources import Format, PathLike, read_json, read_xml
-from intraop.io.survey import Item, survey
 from intraop.io.tables import read_table
-from intraop.io.transforms import read_transform
-from intraop.io.volumes import read_volume
+from intraop.io.volumes.files import read_volume
+from intraop.io.volumes.masks import role_of
+from intraop.io.volumes.segments import NotAMaskError, Segment, list_segments
 
 
 @dataclass
@@ -41,7 +41,7 @@ def describe(path: PathLike, calibration: PathLike | None = None) -> Iterator[De
     """A description of a file, or of each series, run and file in a folder."""
     if calibration is not None:
         read_calibration(calibration)
-    items = survey(Path(path))
+    items = list_contents(Path(path))
     if not items:
         raise InputError(f"{path} holds no files that intraop reads.")
     for item in items:
@@ -59,7 +59,7 @@ def _describe(into: Description, item: Item, calibration: PathLike | None) -> No
     if item.is_run:
         _run(into, read(item.path, calibration=calibration, series=item.series))
     elif item.dicom is not None and item.dicom.content == "volume":
-        from intraop.io.dicom_volume import series_grid
+        from intraop.io.dicom.volume import series_grid
 
         into.kind = f"DICOM {item.dicom.first.modality} volume"
         item.dicom.check()

@@ -8,13 +8,13 @@ import numpy as np
 
 from intraop.errors import InputError
 from intraop.geometry import Array
-from intraop.io.calibration import Link, read_calibration
-from intraop.io.pictures import open_pictures
-from intraop.io.plus import open_sequence
-from intraop.io.raster import read_raster
+from intraop.io.images.pictures import open_pictures
+from intraop.io.images.video import open_video
+from intraop.io.metaimage_nrrd import read_raster
+from intraop.io.plus.calibration import Link, read_calibration
+from intraop.io.plus.sequence import open_sequence
 from intraop.io.run import Run
 from intraop.io.sources import Format, PathLike, files_in, format_of
-from intraop.io.video import open_video
 
 _CLOCK_TIME_S = 1e8
 
@@ -98,7 +98,7 @@ def _open_folder(path: Path, fixed: Mapping[Link, Array], series: str | None) ->
 
 
 def _open_dicom(path: Path, series: str | None) -> Run:
-    from intraop.io.dicom_index import find_series
-    from intraop.io.dicom_run import open_dicom_run
+    from intraop.io.dicom.index import find_series
+    from intraop.io.dicom.run import open_dicom_run
 
     return open_dicom_run(path, *find_series(path, "run", series))

@@ -9,7 +9,7 @@ import numpy as np
 
 from intraop.errors import InputError
 from intraop.geometry import Array, Frame, LazyFrames
-from intraop.io.calibration import Link, pixel_size_mm
+from intraop.io.plus.calibration import Link, pixel_size_mm
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import numpy as np
 from intraop.errors import InputError
 from intraop.geometry import Array
 from intraop.io import Chain, find_chain, split_transform_name
-from intraop.io.calibration import Link
+from intraop.io.plus.calibration import Link
 
 _ON_PROBE = re.compile("image|probe|transducer", re.IGNORECASE)
 _MAX_LINKS = 64

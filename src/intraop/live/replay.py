@@ -9,7 +9,7 @@ import numpy as np
 
 from intraop.geometry import Array, Frame
 from intraop.io import Run
-from intraop.io.calibration import Link
+from intraop.io.plus.calibration import Link
 from intraop.live.messages import DeviceStatus, Image, Message, Transform, stamp_from_seconds
 from intraop.live.server import Server
 

@@ -11,9 +11,9 @@ import numpy as np
 from intraop.errors import InputError
 from intraop.geometry import Array, Volume
 from intraop.geometry.transforms import apply
-from intraop.io.segments import Segment, list_segments
 from intraop.io.sources import PathLike
-from intraop.io.volumes import read_placed_volume
+from intraop.io.volumes.files import read_placed_volume
+from intraop.io.volumes.segments import Segment, list_segments
 
 Role = Literal["liver", "vessels", "tumour"]
 

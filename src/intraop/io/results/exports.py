@@ -9,14 +9,14 @@ import numpy as np
 
 from intraop.geometry import Curve, LiverEstimate, Registration, Status, WireEstimate
 from intraop.geometry.transforms import LPS_FROM_RAS
-from intraop.io.cvat import cvat_text
-from intraop.io.markups import curve_markups_text
-from intraop.io.plus_writer import write_transform_sequence
-from intraop.io.results import ResultFolder
+from intraop.io.annotations.cvat import cvat_text
+from intraop.io.annotations.markups import curve_markups_text
+from intraop.io.plus.writer import write_transform_sequence
+from intraop.io.results.folder import ResultFolder
+from intraop.io.results.transforms import write_itk_transform
 from intraop.io.run import Run
 from intraop.io.sources import Format, PathLike, format_of
 from intraop.io.tables import format_rows, write_table
-from intraop.io.transforms import write_itk_transform
 
 _TARGET_COLUMNS = (
     "reference_x_mm",
@@ -68,8 +68,8 @@ def export_registration(
     with out.file("registration.tfm") as partial:
         write_itk_transform(partial, registration.ct_from_reference)
     if ct is not None and format_of(Path(ct)) in (Format.FOLDER, Format.DICOM):
-        from intraop.io.dicom_index import find_series
-        from intraop.io.dicom_registration import write_spatial_registration
+        from intraop.io.dicom.index import find_series
+        from intraop.io.dicom.registration import write_spatial_registration
 
         chosen = find_series(Path(ct), "volume", series)[0]
         if all(chosen.first.header.get(k) for k in ("StudyInstanceUID", "FrameOfReferenceUID")):

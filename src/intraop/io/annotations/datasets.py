@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from intraop.errors import InputError
+from intraop.io.folder_contents import Item, find_runs
 from intraop.io.sources import Format, files_in, format_of, stem_of
-from intraop.io.survey import Item, find_runs
 from intraop.io.tables import read_table
 
 _LABEL_FOLDER = re.compile(r"(.+[_.-])?(labels|masks)", re.IGNORECASE)

@@ -10,15 +10,15 @@ import numpy as np
 
 from intraop.errors import InputError
 from intraop.geometry import Array, Curve
-from intraop.io.curves import read_wire_labels
-from intraop.io.cvat import read_cvat
-from intraop.io.datasets import label_pictures
-from intraop.io.markups import is_markups, place_markup, read_markups
-from intraop.io.masks import role_of
-from intraop.io.pictures import read_label_picture
+from intraop.io.annotations.curves import read_wire_labels
+from intraop.io.annotations.cvat import read_cvat
+from intraop.io.annotations.datasets import label_pictures
+from intraop.io.annotations.markups import is_markups, place_markup, read_markups
+from intraop.io.images.pictures import read_label_picture
 from intraop.io.run import Run
-from intraop.io.segments import Segment, list_segments
 from intraop.io.sources import Format, format_of
+from intraop.io.volumes.masks import role_of
+from intraop.io.volumes.segments import Segment, list_segments
 
 LIVER, VESSEL, BOUNDARY, IGNORE = 1, 2, 3, 255
 _CLASS_FOLDERS = {"liver": LIVER, "vessels": VESSEL, "boundary": BOUNDARY, "ignore": IGNORE}

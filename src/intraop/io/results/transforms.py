@@ -7,7 +7,7 @@ import numpy as np
 from intraop.errors import InputError
 from intraop.geometry import Array
 from intraop.geometry.transforms import LPS_FROM_RAS, affine, is_rigid
-from intraop.io.estimates import check_format
+from intraop.io.results.estimates import check_format
 from intraop.io.sources import Format, PathLike, format_of, read_json, reading
 
 

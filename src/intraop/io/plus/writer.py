@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 
 from intraop.geometry import Array, Frame
+from intraop.io.metaimage_nrrd import META_TYPES
 from intraop.io.outputs import writing
-from intraop.io.raster import META_TYPES
 from intraop.io.sources import PathLike, stem_of
 
 _START = "ObjectType = Image\nNDims = 3\nDimSize = "

@@ -21,7 +21,7 @@ from pydicom.pixels import apply_color_lut, as_pixel_options, get_decoder
 from intraop.errors import InputError
 from intraop.geometry import Array
 from intraop.io import limits
-from intraop.io.pictures import decode_picture, to_grey
+from intraop.io.images.pictures import decode_picture, to_grey
 from intraop.io.sources import reading
 
 # Real files break the standard in many harmless ways, and the warnings quote their values.

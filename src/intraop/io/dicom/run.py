@@ -11,8 +11,8 @@ from pydicom.multival import MultiValue
 from pydicom.valuerep import DT, TM
 
 from intraop.geometry import Array
-from intraop.io.dicom_file import DicomFile
-from intraop.io.dicom_index import Series, Slice
+from intraop.io.dicom.file import DicomFile
+from intraop.io.dicom.index import Series, Slice
 from intraop.io.run import Run
 from intraop.io.sources import reading
 

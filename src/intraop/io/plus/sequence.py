@@ -7,10 +7,10 @@ import numpy as np
 from intraop.errors import InputError
 from intraop.geometry import Array
 from intraop.io import limits
-from intraop.io.calibration import Link, split_transform_name
-from intraop.io.pictures import to_grey
-from intraop.io.poses import add_poses
-from intraop.io.raster import Raster, Samples
+from intraop.io.images.pictures import to_grey
+from intraop.io.metaimage_nrrd import Raster, Samples
+from intraop.io.plus.calibration import Link, split_transform_name
+from intraop.io.plus.poses import add_poses
 from intraop.io.run import Run
 from intraop.io.sources import reading
 

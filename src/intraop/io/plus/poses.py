@@ -8,7 +8,7 @@ import numpy as np
 from intraop.errors import InputError
 from intraop.geometry import Array
 from intraop.geometry.transforms import affine
-from intraop.io.calibration import Link, find_chain, implausible, pixel_size_mm
+from intraop.io.plus.calibration import Link, find_chain, implausible, pixel_size_mm
 from intraop.io.run import Run
 from intraop.io.tables import Row, Table, read_table
 

@@ -10,7 +10,7 @@ from pydicom.valuerep import DSfloat
 from intraop import __version__
 from intraop.geometry import Array
 from intraop.geometry.transforms import LPS_FROM_RAS
-from intraop.io.dicom_index import Series
+from intraop.io.dicom.index import Series
 
 _IDENTITY = (
     "PatientName",

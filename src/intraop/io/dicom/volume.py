@@ -10,10 +10,10 @@ from intraop.errors import InputError
 from intraop.geometry import Array, Volume
 from intraop.geometry.transforms import affine
 from intraop.io import limits
-from intraop.io.dicom_file import DicomFile
-from intraop.io.dicom_index import Series, Slice, orientation, position
-from intraop.io.segments import Segment
+from intraop.io.dicom.file import DicomFile
+from intraop.io.dicom.index import Series, Slice, orientation, position
 from intraop.io.sources import reading
+from intraop.io.volumes.segments import Segment
 
 _MEASURES = "PixelMeasuresSequence"
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from intraop.errors import InputError
 from intraop.geometry import Array, Curve, WireEstimate
-from intraop.io.cvat import read_cvat
-from intraop.io.estimates import estimate_from_json, read_estimates
-from intraop.io.markups import is_markups, place_markup, read_markups
+from intraop.io.annotations.cvat import read_cvat
+from intraop.io.annotations.markups import is_markups, place_markup, read_markups
+from intraop.io.results.estimates import estimate_from_json, read_estimates
 from intraop.io.run import Layout, Run
 from intraop.io.sources import Format, PathLike, format_of, read_json, reading
 from intraop.io.tables import read_table

@@ -10,7 +10,7 @@ import numpy as np
 from intraop.errors import InputError
 from intraop.geometry import Array
 from intraop.io import limits
-from intraop.io.dicom_file import DicomFile
+from intraop.io.dicom.file import DicomFile
 from intraop.io.sources import Format, choose, files_in, format_of, reading
 
 Content = Literal["run", "volume", "segmentation"]

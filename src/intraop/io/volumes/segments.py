@@ -10,9 +10,9 @@ import numpy as np
 
 from intraop.errors import InputError
 from intraop.geometry import Volume
-from intraop.io.raster import read_raster
+from intraop.io.metaimage_nrrd import read_raster
 from intraop.io.sources import Format, files_in, format_of, reading, stem_of
-from intraop.io.volumes import read_layers, read_volume
+from intraop.io.volumes.files import read_layers, read_volume
 
 _MOST_LABELS = 200
 
@@ -42,15 +42,15 @@ def list_segments(path: Path) -> list[Segment]:
         if files:
             return [Segment(stem_of(file), None, partial(_whole, file)) for file in files]
     if found in (Format.FOLDER, Format.DICOM):
-        from intraop.io.dicom_index import find_series
-        from intraop.io.dicom_volume import dicom_segments
+        from intraop.io.dicom.index import find_series
+        from intraop.io.dicom.volume import dicom_segments
 
         return dicom_segments(find_series(path, "segmentation", None)[0])
     names = {}
     if found is Format.RASTER and (segments := _slicer_segments(path)):
         return segments
     if found is Format.NIFTI:
-        from intraop.io.nifti import nifti_label_names
+        from intraop.io.volumes.nifti import nifti_label_names
 
         names = nifti_label_names(path)
     volume = read_volume(path)

@@ -9,7 +9,7 @@ from intraop.errors import InputError
 from intraop.geometry import Array, Volume
 from intraop.geometry.transforms import LPS_FROM_RAS
 from intraop.io import limits
-from intraop.io.raster import Raster, Samples, read_raster
+from intraop.io.metaimage_nrrd import Raster, Samples, read_raster
 from intraop.io.sources import Format, PathLike, format_of, reading
 
 Space = Literal["ct", "reference"]
@@ -27,14 +27,14 @@ def read_placed_volume(path: Path, series: str | None = None) -> tuple[Volume, s
     """The volume, and its DICOM frame of reference if it has one."""
     found, frame_of_reference = format_of(path), None
     if found in (Format.FOLDER, Format.DICOM):
-        from intraop.io.dicom_index import find_series
-        from intraop.io.dicom_volume import read_series
+        from intraop.io.dicom.index import find_series
+        from intraop.io.dicom.volume import read_series
 
         chosen = find_series(path, "volume", series)[0]
         volume = read_series(path, chosen)
         frame_of_reference = chosen.first.header.get("FrameOfReferenceUID")
     elif found is Format.NIFTI:
-        from intraop.io.nifti import read_nifti
+        from intraop.io.volumes.nifti import read_nifti
 
         volume = read_nifti(path)
     elif found is Format.RASTER:
@@ -76,7 +76,7 @@ def write_volume(path: PathLike, volume: Volume, space: Space = "ct") -> None:
     array = volume.array.astype(np.uint8) if volume.array.dtype == bool else volume.array
     grid = volume.world_from_voxel if space == "ct" else LPS_FROM_RAS @ volume.world_from_voxel
     if str(path).endswith((".nii", ".nii.gz")):
-        from intraop.io.nifti import write_nifti
+        from intraop.io.volumes.nifti import write_nifti
 
         write_nifti(Path(path), Volume(array, grid))
         return

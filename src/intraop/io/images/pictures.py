@@ -12,8 +12,8 @@ from PIL import Image
 from intraop.errors import InputError
 from intraop.geometry import Array
 from intraop.io import limits
-from intraop.io.calibration import Link
-from intraop.io.poses import add_pose_table
+from intraop.io.plus.calibration import Link
+from intraop.io.plus.poses import add_pose_table
 from intraop.io.run import Run
 from intraop.io.sources import PathLike, reading
 

@@ -12,7 +12,9 @@ from typing import Any, BinaryIO, Self
 from intraop import __version__
 from intraop.errors import InputError
 from intraop.geometry import Registration
-from intraop.io.estimates import (
+from intraop.io.outputs import PARTIAL, atomic, check_target, input_files, is_input, writing
+from intraop.io.plus.writer import SequenceRecorder
+from intraop.io.results.estimates import (
     FORMAT,
     AnyEstimate,
     check_format,
@@ -20,8 +22,6 @@ from intraop.io.estimates import (
     read_estimates,
     rounded,
 )
-from intraop.io.outputs import PARTIAL, atomic, check_target, input_files, is_input, writing
-from intraop.io.plus_writer import SequenceRecorder
 from intraop.io.run import Layout, Run
 from intraop.io.sources import PathLike, files_in, read_json, reading
 

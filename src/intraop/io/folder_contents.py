@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from intraop.errors import InputError
-from intraop.io.pictures import measure_picture
-from intraop.io.raster import read_raster
+from intraop.io.images.pictures import measure_picture
+from intraop.io.metaimage_nrrd import read_raster
 from intraop.io.sources import Format, files_in, format_of, natural_order, read_json, stem_of
 
 if TYPE_CHECKING:
-    from intraop.io.dicom_index import Series
+    from intraop.io.dicom.index import Series
 
 
 @dataclass(frozen=True)
@@ -46,12 +46,12 @@ class Item:
 
 def find_runs(path: Path) -> list[Item]:
     """The runs at ``path``, without the videos and pictures of any results that are kept there."""
-    items = survey(path)
+    items = list_contents(path)
     results = {item.path.parent for item in items if _is_run_record(item.path)} - {path}
     return [i for i in items if results.isdisjoint([i.path, *i.path.parents]) and i.is_run]
 
 
-def survey(path: Path) -> list[Item]:
+def list_contents(path: Path) -> list[Item]:
     """Everything in a known format at ``path``."""
     folder = format_of(path) is Format.FOLDER
     formats = (
@@ -100,7 +100,7 @@ def _is_stack(path: Path) -> bool:
 
 
 def _dicom(path: Path) -> list[Item]:
-    from intraop.io.dicom_index import index_dicom
+    from intraop.io.dicom.index import index_dicom
 
     found, errors = index_dicom(path)
     items = [Item(file, Format.DICOM) for file in errors]

@@ -9,12 +9,12 @@ import numpy as np
 from intraop.errors import InputError
 from intraop.geometry import Array
 from intraop.geometry.transforms import LPS_FROM_RAS, apply
-from intraop.io.markups import read_markups
-from intraop.io.masks import read_mask
+from intraop.io.annotations.markups import read_markups
 from intraop.io.run import Run
 from intraop.io.sources import Format, PathLike, format_of, read_document
 from intraop.io.tables import Row, Table, read_table
-from intraop.io.volumes import Space
+from intraop.io.volumes.files import Space
+from intraop.io.volumes.masks import read_mask
 
 _SPECK_MM3 = 10
 

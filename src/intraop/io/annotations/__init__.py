@@ -1,0 +1,1 @@
+"""What people draw and list: curves, points and training labels."""

@@ -1,0 +1,1 @@
+"""DICOM: runs, CT series, segmentations and registrations."""

@@ -1,0 +1,1 @@
+"""Tracked recordings: PLUS sequence files, calibrations and poses."""
