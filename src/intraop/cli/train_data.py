@@ -14,7 +14,7 @@ from intraop.cli.progress import Progress
 from intraop.cli.train import LiverTrainJob, WireTrainJob
 from intraop.errors import InputError
 from intraop.geometry import Frame, Volume
-from intraop.io import labels
+from intraop.io.annotations import labels
 from intraop.io.annotations.datasets import Entry, find_entries
 from intraop.io.volumes.masks import Role
 from intraop.simulate.xray import wire_case
