@@ -32,8 +32,8 @@ from intraop import io, liver, wire
 from intraop.geometry import Frame
 from intraop.liver import agreement, evidence, refine, segment, shifts
 from intraop.models import Network
-from intraop.wire import chain, trace
-from intraop.wire import evidence as wire_evidence
+from intraop.wire import maps as wire_evidence
+from intraop.wire.search.default import chain, trace
 
 BYTES, FLOATS, INTEGERS = "bytes", "float operations", "8-bit operations"
 

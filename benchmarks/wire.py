@@ -16,9 +16,9 @@ from benchmarks.wire_peers import active_contour, optical_flow
 from intraop.geometry import Curve, Frame, Method, Status, WireEstimate
 from intraop.models import shipped
 from intraop.wire import METRICS, Summary, WireTracker, compare, enhance, motion_signals, track_run
-from intraop.wire.paper import Detectors, Settings, follow_paper
-from intraop.wire.scoring import is_found
-from intraop.wire.view import local_contrast, sample
+from intraop.wire.analysis.metrics import is_found
+from intraop.wire.preprocess import local_contrast, sample
+from intraop.wire.search.paper import Detectors, Settings, follow_paper
 
 Row = Sequence[object]
 Errors = list[dict[str, float]]

@@ -7,7 +7,7 @@ from intraop.geometry import Curve
 from intraop.simulate.xray import Conditions, wire_case
 from intraop.simulate.xray.scene import Scene
 from intraop.simulate.xray.tubes import Tube
-from intraop.wire.view import sample
+from intraop.wire.preprocess import sample
 
 FLAT = [np.full((512, 512), 120, np.uint8)]
 PLAIN = Conditions(clutter=False, dip_over_noise=(4, 4))

@@ -11,8 +11,8 @@ from intraop.train import unet
 from intraop.train.wire import evaluate, train
 from intraop.train.wire_examples import labelled
 from intraop.train.wire_trees import grow_tree
-from intraop.wire.paper.trees import WINDOW
-from intraop.wire.view import View, compressed, local_contrast
+from intraop.wire.preprocess import View, compressed, local_contrast
+from intraop.wire.search.paper.trees import WINDOW
 
 CASE = wire_case(3, 3, Conditions(clutter=False, dip_over_noise=(4, 4)))
 RUNS = [(list(CASE), {0: CASE.truth[0].reversed(), 2: CASE.truth[2].reversed()})]

@@ -6,9 +6,9 @@ import pytest
 from intraop.errors import InputError
 from intraop.models import shipped
 from intraop.wire import WireTracker, compare
-from intraop.wire.paper import Detectors, Settings, follow_paper
-from intraop.wire.paper.trees import UNSURE, WINDOW
-from intraop.wire.view import local_contrast
+from intraop.wire.preprocess import local_contrast
+from intraop.wire.search.paper import Detectors, Settings, follow_paper
+from intraop.wire.search.paper.trees import UNSURE, WINDOW
 
 DETECTORS = Detectors.load(shipped("wire_trees.npz"))
 

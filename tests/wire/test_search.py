@@ -8,13 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from intraop.geometry import Curve, Status
-from intraop.wire.chain import shift_chain, shift_whole
-from intraop.wire.evidence import Evidence, to_pixels
-from intraop.wire.find import find, find_between
-from intraop.wire.follow import follow
-from intraop.wire.recovery import recovered
-from intraop.wire.scoring import compare
-from intraop.wire.support import Sighting, judged
+from intraop.wire.analysis.metrics import compare
+from intraop.wire.maps import Evidence, to_pixels
+from intraop.wire.scoring.assessment import Candidate, assess
+from intraop.wire.search.default.chain import shift_chain, shift_whole
+from intraop.wire.search.default.find import find, find_between
+from intraop.wire.search.default.follow import follow
+from intraop.wire.state import recovered
 
 CELLS = to_pixels(np.stack(np.meshgrid(np.arange(128.0), np.arange(128.0)), axis=-1))
 IMAGE = np.pad(np.full((254, 254), 100, np.uint8), 1)
@@ -74,7 +74,7 @@ def test_a_half_hidden_wire_is_not_given_up_for_a_lead():
     wire, lead = drawn(UPPER), drawn(LOWER)
     line = np.maximum(wire.guidewire * (CELLS[..., 0] < 130), 0.8 * lead.guidewire)
     evidence = replace(wire, guidewire=line, metal=line, wire_tip=0 * line)
-    followed, last = judged(UPPER, evidence, True), judged(UPPER, wire, True)
+    followed, last = assess(UPPER, evidence, True), assess(UPPER, wire, True)
     assert (last.status, followed.status) == (Status.OK, Status.UNCERTAIN)
     assert recovered(followed, last, evidence, new_view=False) is followed
 
@@ -84,22 +84,22 @@ def test_a_half_hidden_wire_is_given_up_for_a_second_one_only_in_a_new_view():
     faint = 0.15 * drawn(UPPER).guidewire
     line = np.maximum(second.guidewire, faint)
     evidence = replace(second, guidewire=line, metal=line)
-    followed, last = judged(UPPER, evidence, True), judged(UPPER, drawn(UPPER), True)
+    followed, last = assess(UPPER, evidence, True), assess(UPPER, drawn(UPPER), True)
     assert followed.status is Status.UNCERTAIN
     assert recovered(followed, last, evidence, new_view=False) is followed
     assert recovered(followed, last, evidence, new_view=True).ok
 
 
 def test_a_plain_wire_elsewhere_replaces_one_that_has_gone():
-    found = recovered(Sighting(), judged(UPPER, drawn(UPPER), True), ON_ARC, new_view=False)
+    found = recovered(Candidate(), assess(UPPER, drawn(UPPER), True), ON_ARC, new_view=False)
     assert found.ok
     assert_same(found.curve, ARC)
 
 
 def test_a_piece_of_the_wire_is_not_ok():
     piece = Curve(LOOP.at(np.linspace(0.3 * LOOP.length, 0.6 * LOOP.length, 50)))
-    assert judged(LOOP, ON_LOOP, expected=True).ok
-    assert judged(piece, ON_LOOP, expected=True).status is Status.UNCERTAIN
+    assert assess(LOOP, ON_LOOP, expected=True).ok
+    assert assess(piece, ON_LOOP, expected=True).status is Status.UNCERTAIN
 
 
 def test_a_wire_with_no_tip_in_view_is_followed_from_border_to_border():
@@ -107,5 +107,5 @@ def test_a_wire_with_no_tip_in_view_is_followed_from_border_to_border():
     evidence = drawn(across)
     evidence = replace(evidence, catheter_tip=0 * evidence.metal, wire_tip=0 * evidence.metal)
     curve = follow(Curve(across.points[4:-4]), evidence)
-    assert judged(curve, evidence, expected=True).ok
+    assert assess(curve, evidence, expected=True).ok
     assert curve.points[[0, -1], 0] == pytest.approx([0, 255], abs=5)

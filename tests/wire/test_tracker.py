@@ -7,7 +7,7 @@ import pytest
 from intraop.errors import InputError
 from intraop.geometry import Curve, Frame, Status
 from intraop.wire import WireTracker, compare, detect_run, track_run
-from intraop.wire.scoring import is_found
+from intraop.wire.analysis.metrics import is_found
 
 HALF_CATHETER = 4.5  # px: with no given curve, any place on its rounded end is its tip.
 

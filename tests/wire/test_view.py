@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from intraop.wire.view import Past, local_contrast
+from intraop.wire.preprocess import RunningAverage, local_contrast
 
 RAMP = np.tile(np.linspace(50, 200, 128, dtype=np.float32), (128, 1))
 
@@ -12,7 +12,7 @@ def noisy(image, seed):
 
 
 def test_the_past_is_a_running_average_of_earlier_frames_only():
-    frames, past = [noisy(RAMP, seed) for seed in range(5)], Past()
+    frames, past = [noisy(RAMP, seed) for seed in range(5)], RunningAverage()
     assert past.before(frames[0]) is None
     averages = [past.before(frame).copy() for frame in frames[1:]]
     assert averages[2] == pytest.approx(np.mean(frames[:3], axis=0), abs=1e-3)
@@ -22,7 +22,7 @@ def test_the_past_is_a_running_average_of_earlier_frames_only():
 
 @pytest.mark.parametrize("other", [0 * RAMP, RAMP.T.copy()])
 def test_another_view_has_no_past(other):
-    past = Past()
+    past = RunningAverage()
     assert [past.before(image) is None for image in (RAMP, RAMP, other, RAMP)] == [1, 0, 1, 1]
 
 

@@ -17,9 +17,9 @@ from intraop.train import unet
 from intraop.train.loop import fit
 from intraop.train.muon import Muon
 from intraop.train.wire_examples import Example, LabelledRun, labelled, simulated
-from intraop.wire.scoring import compare, is_found
+from intraop.wire.analysis.metrics import compare, is_found
+from intraop.wire.preprocess import View, sample
 from intraop.wire.tracker import WireTracker
-from intraop.wire.view import View, sample
 
 STEPS = 32_000
 """What the shipped model had."""

@@ -14,9 +14,9 @@ from intraop.simulate.xray.anatomy import Anatomy
 from intraop.simulate.xray.detector import Detector
 from intraop.simulate.xray.scene import Conditions, Scene
 from intraop.simulate.xray.shapes import SIDE, log_uniform
-from intraop.wire.evidence import look
-from intraop.wire.find import oriented
-from intraop.wire.view import View, compressed, local_contrast, sample
+from intraop.wire.maps import look
+from intraop.wire.preprocess import View, compressed, local_contrast, sample
+from intraop.wire.search.default.find import oriented
 
 LabelledRun = tuple[Sequence[Frame], Mapping[int, Curve | None]]
 """A run, and the wire in some of its frames. ``None`` marks a frame known to have no wire."""

@@ -11,8 +11,8 @@ from scipy import sparse
 
 from intraop.geometry import Array, Curve, Frame
 from intraop.train.wire_examples import LabelledRun, labelled, simulated
-from intraop.wire.paper.measure import REACH, cut, heading_at
-from intraop.wire.paper.trees import HALF_WINDOW, UNSURE, WINDOW, Detectors, Tree
+from intraop.wire.search.paper.measure import REACH, cut, heading_at
+from intraop.wire.search.paper.trees import HALF_WINDOW, UNSURE, WINDOW, Detectors, Tree
 
 IMAGES = 2000
 """What the shipped trees had."""

@@ -1,9 +1,9 @@
 """Follows a guidewire, from catheter tip to wire tip, through X-ray fluoroscopy."""
 
-from intraop.wire.enhancement import Enhanced, enhance
-from intraop.wire.motion import MotionSignals, motion_signals
+from intraop.wire.analysis.enhancement import Enhanced, enhance
+from intraop.wire.analysis.metrics import METRICS, Score, Summary, compare, score
+from intraop.wire.analysis.motion import MotionSignals, motion_signals
 from intraop.wire.runs import detect_run, track_run
-from intraop.wire.scoring import METRICS, Score, Summary, compare, score
 from intraop.wire.tracker import WireTracker
 
 __all__ = [

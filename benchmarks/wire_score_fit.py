@@ -1,6 +1,6 @@
-"""Fits the weights by which `intraop.wire.likeness` tells a whole guidewire from other lines.
+"""Fits the weights that tell a whole guidewire from other lines.
 
-python -m benchmarks.wire_likeness DATA
+python -m benchmarks.wire_score_fit DATA
 
 Run it after the shipped network changes. It uses none of the patients that are reported on.
 """
@@ -17,10 +17,10 @@ from scipy.spatial import KDTree
 from benchmarks.wire_cases import LOW_DOSE, USUAL, VARIED, Cases
 from intraop.geometry import Array, Curve, Frame
 from intraop.models import Network
-from intraop.wire.evidence import look
-from intraop.wire.find import pieces
-from intraop.wire.likeness import traits
-from intraop.wire.view import Past, View
+from intraop.wire.maps import look
+from intraop.wire.preprocess import RunningAverage, View
+from intraop.wire.scoring.features import features
+from intraop.wire.search.default.find import pieces
 
 _SHRINK = 0.03
 
@@ -39,9 +39,9 @@ def examples(cases: Cases) -> Iterator[tuple[View, Curve | None]]:
 
 def in_turn(frames: Sequence[Frame]) -> Iterator[View]:
     """The first has no past, as when a wire is first found; the second has, as in a recovery."""
-    past = Past()
+    past = RunningAverage()
     for view in map(View, frames):
-        view.past = past.before(view.image)
+        view.background = past.before(view.image)
         yield view
 
 
@@ -62,7 +62,7 @@ def main() -> None:
         if found := list(pieces(evidence)):
             right = [is_right(points, truth) for points, _ in found]
             # The last choice, which scores zero, is that none of them is the wire.
-            table = np.pad([traits(along, evidence) for _, along in found], ((0, 1), (0, 0)))
+            table = np.pad([features(along, evidence) for _, along in found], ((0, 1), (0, 0)))
             choices.append((table, np.array([*right, not any(right)])))
 
     def loss(weights: Array) -> tuple[float, Array]:

@@ -7,12 +7,27 @@ import cv2
 import numpy as np
 
 from intraop.geometry import Array, Curve
-from intraop.wire.centre import centred
-from intraop.wire.evidence import CELL, Evidence, drawn, end_bonus, line_reward, to_cells, to_pixels
-from intraop.wire.likeness import CATHETER_TIP, WIRE_TIP, log_odds, odds_of, profiles
-from intraop.wire.support import SHORTEST
-from intraop.wire.trace import STEP, cheapest_path, onward, trace
-from intraop.wire.view import sample
+from intraop.wire.maps import (
+    CELL,
+    STEP,
+    Evidence,
+    drawn,
+    end_bonus,
+    line_reward,
+    to_cells,
+    to_pixels,
+)
+from intraop.wire.preprocess import sample
+from intraop.wire.scoring.assessment import SHORTEST
+from intraop.wire.scoring.features import (
+    CATHETER_TIP,
+    WIRE_TIP,
+    candidate_logit,
+    curve_logit,
+    profiles,
+)
+from intraop.wire.search.default.subpixel import refined
+from intraop.wire.search.default.trace import cheapest_path, onward, trace
 
 _TIP_SEEDS, _LINE_SEEDS = 2, 4
 _ANY_LENGTH = np.zeros(int(1500 / STEP))
@@ -23,7 +38,9 @@ _TRODDEN, _METAL = 0.35, 0.8  # The shares of reward on a path already taken, an
 
 def find(evidence: Evidence) -> Curve | None:
     """The piece of any traced line that looks most like a whole guidewire."""
-    best = max(pieces(evidence), key=lambda piece: log_odds(piece[1], evidence), default=None)
+    best = max(
+        pieces(evidence), key=lambda piece: candidate_logit(piece[1], evidence), default=None
+    )
     return best and _best_way(evidence, [best[0]])
 
 
@@ -109,11 +126,11 @@ def find_between(evidence: Evidence, clicks: Array) -> Curve | None:
 def _best_way(evidence: Evidence, paths: list[Array]) -> Curve:
     """The likeliest of these paths, or of detours that keep its ends and explain more wire."""
 
-    def odds(curve: Curve) -> float:
-        return odds_of(curve, evidence)
+    def logit(curve: Curve) -> float:
+        return curve_logit(curve, evidence)
 
-    best = max((centred(Curve(path), evidence) for path in paths), key=odds)
-    if evidence.wire_length < 0.9 * best.length and odds(best) > 0:
+    best = max((refined(Curve(path), evidence) for path in paths), key=logit)
+    if evidence.wire_length < 0.9 * best.length and logit(best) > 0:
         return best
     # With less reward where it has been, a trace turns off into a loop, or keeps off a lead.
     metal = np.maximum(evidence.reward, line_reward(_METAL * evidence.metal))
@@ -121,7 +138,7 @@ def _best_way(evidence: Evidence, paths: list[Array]) -> Curve:
         drawn(best.points, metal.shape, 3), np.minimum(metal, _TRODDEN * metal), metal
     )
     detours = _traced_between(reward, evidence, list(best.points[[0, -1]]))
-    return max([best, *(centred(Curve(path), evidence) for path in detours)], key=odds)
+    return max([best, *(refined(Curve(path), evidence) for path in detours)], key=logit)
 
 
 def oriented(curve: Curve, evidence: Evidence) -> Curve:

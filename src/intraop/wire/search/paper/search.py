@@ -8,11 +8,10 @@ import numpy as np
 from numba import njit
 
 from intraop.geometry import Array, Curve
-from intraop.wire.evidence import CELL, drawn, to_cells, to_pixels
-from intraop.wire.paper.measure import REACH, Measurements
-from intraop.wire.paper.trees import Detectors
-from intraop.wire.trace import bilinear
-from intraop.wire.view import compressed
+from intraop.wire.maps import CELL, drawn, to_cells, to_pixels
+from intraop.wire.preprocess import bilinear, compressed
+from intraop.wire.search.paper.measure import REACH, Measurements
+from intraop.wire.search.paper.trees import Detectors
 
 _CONTROL_SPACING = 17.0
 _POINTS_PER_SPAN = 5

@@ -10,10 +10,12 @@ from numba.extending import register_jitable
 
 from intraop.geometry import Array, Curve
 from intraop.models import Network, logistic
-from intraop.wire.view import View, compressed, local_contrast, sample
+from intraop.wire.preprocess import View, compressed, local_contrast, sample
 
 CELL = 2
 """Pixels in one side of a cell of the maps."""
+STEP = 3.0
+"""Pixels between the points of a traced path."""
 
 _BLOCK = 32  # The network needs sides that are multiples of this.
 _MARGIN = 56
@@ -130,7 +132,9 @@ def look(network: Network, view: View, around: Curve | None = None) -> Evidence:
         start = (np.clip((low + high - extent) / 2, 0, padded - extent) // CELL * CELL).astype(int)
     (left, top), (right, bottom) = start, np.minimum(start + extent, size)
     window = np.s_[top:bottom, left:right]
-    layers = local_contrast(view.image[window], None if view.past is None else view.past[window])
+    layers = local_contrast(
+        view.image[window], None if view.background is None else view.background[window]
+    )
     contrast = np.zeros(padded[::-1], np.float32)
     contrast[window] = layers[0]
     spare = start + extent - (right, bottom)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from intraop.geometry import Array, Curve
-from intraop.wire.centre import centred, on_line
-from intraop.wire.chain import shift_chain
-from intraop.wire.evidence import CELL, Evidence, drawn, to_cells
-from intraop.wire.trace import STEP, onward, trace
-from intraop.wire.view import sample
+from intraop.wire.maps import CELL, STEP, Evidence, drawn, to_cells
+from intraop.wire.preprocess import sample
+from intraop.wire.search.default.chain import shift_chain
+from intraop.wire.search.default.subpixel import on_line, refined
+from intraop.wire.search.default.trace import onward, trace
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def follow(previous: Curve, evidence: Evidence) -> Curve:
     grown = _new_end(points[::-1], reward, tips, _WIRE_TIP)
     if len(grown) > len(points) + 2 and sample(tips, to_cells(grown[-1:]))[0] < _SOME_TIP:
         grown = _new_end(points[::-1], reward, tips, _HIDDEN_TIP)  # It ran on along another line.
-    return centred(Curve(grown), evidence)
+    return refined(Curve(grown), evidence)
 
 
 def _from_tip(points: Array, evidence: Evidence) -> Array:

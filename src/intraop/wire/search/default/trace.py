@@ -6,10 +6,8 @@ import numpy as np
 from numba import njit
 
 from intraop.geometry import Array
-from intraop.wire.evidence import CELL, Evidence, end_bonus, to_cells, to_pixels
-
-STEP = 3.0
-"""Pixels between the points of a traced path."""
+from intraop.wire.maps import CELL, STEP, Evidence, end_bonus, to_cells, to_pixels
+from intraop.wire.preprocess import bilinear
 
 _TURNS = np.array([0.0, -0.09, 0.09, -0.24, 0.24, -0.55, 0.55])
 _TURN_COSTS = 3 * np.abs(_TURNS) + 4.5 * _TURNS**2
@@ -68,23 +66,6 @@ def cheapest_path(evidence: Evidence, start: Array, end: Array) -> Array:
     last = np.array(cost.shape[::-1]) - 1
     (x0, y0), (x1, y1) = np.clip(np.rint(to_cells(np.array([start, end]))), 0, last).astype(int)
     return to_pixels(_dijkstra(cost, x0, y0, x1, y1))
-
-
-@njit(cache=True, fastmath=True, forceinline=True)
-def bilinear(image: Array, x: float, y: float, outside: float) -> float:
-    # With no branch and unsigned indexes, it is several times as fast.
-    inside = (x >= 0) & (x < image.shape[1] - 1) & (y >= 0) & (y < image.shape[0] - 1)
-    left, above = int(x * inside), int(y * inside)
-    u, v = x - left, y - above
-    column, right, row, below = (
-        np.uint64(left),
-        np.uint64(left + 1),
-        np.uint64(above),
-        np.uint64(above + 1),
-    )
-    top = image[row, column] * (1 - u) + image[row, right] * u
-    value = top * (1 - v) + (image[below, column] * (1 - u) + image[below, right] * u) * v
-    return value if inside else outside
 
 
 @njit(cache=True, fastmath=True, inline="always")

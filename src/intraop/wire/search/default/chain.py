@@ -5,7 +5,7 @@ import numpy as np
 from numba import njit
 
 from intraop.geometry import Array, Curve
-from intraop.wire.evidence import CELL, Evidence, end_bonus, line_reward, to_cells
+from intraop.wire.maps import CELL, Evidence, end_bonus, line_reward, to_cells
 
 _REACH = 20  # cells that a link may shift each way
 _POINTS = 4  # in a link, a cell apart

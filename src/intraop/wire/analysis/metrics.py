@@ -7,7 +7,7 @@ import numpy as np
 
 from intraop.errors import InputError
 from intraop.geometry import Curve
-from intraop.wire.view import filled_in
+from intraop.wire.preprocess import filled_in
 
 METRICS = ("curve_px", "body_px", "wire_tip_px", "catheter_tip_px", "missed_pct", "false_pct")
 _TIP_SHARE = 0.05  # of the length at each end, which the body leaves out

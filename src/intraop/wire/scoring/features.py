@@ -4,13 +4,13 @@ import numpy as np
 from numba import njit
 
 from intraop.geometry import Array, Curve
-from intraop.wire.evidence import CELL, Evidence, to_cells
-from intraop.wire.trace import STEP, bilinear
+from intraop.wire.maps import CELL, STEP, Evidence, to_cells
+from intraop.wire.preprocess import bilinear
 
 WIRE, METAL, CATHETER_TIP, WIRE_TIP, BEND, BORDER = range(6)
 """The rows of `profiles`."""
 
-# Of the `traits`. `python -m benchmarks.wire_likeness` fits them to the network.
+# Of the `features`. `python -m benchmarks.wire_score_fit` fits them to the network.
 _WEIGHTS = np.array([-6.0, 2.4, -0.7, 6.0, 8.0, 4.6, 3.8, -1.8, 0.9,
                      -0.2, 4.4, -0.1, -0.4, 1.6, -0.2, -1.1, -1.8, -2.8])  # fmt: skip
 _END = 7  # points
@@ -22,17 +22,17 @@ def profiles(points: Array, evidence: Evidence) -> Array:
     return _profiles(to_cells(points), maps, evidence.image.shape)
 
 
-def log_odds(along: Array, evidence: Evidence) -> float:
+def candidate_logit(along: Array, evidence: Evidence) -> float:
     """That the curve with these `profiles` is 90% right both ways, from catheter to tip."""
-    return float(traits(along, evidence) @ _WEIGHTS)
+    return float(features(along, evidence) @ _WEIGHTS)
 
 
-def odds_of(curve: Curve, evidence: Evidence) -> float:
-    return log_odds(profiles(curve.resampled(STEP).points, evidence), evidence)
+def curve_logit(curve: Curve, evidence: Evidence) -> float:
+    return candidate_logit(profiles(curve.resampled(STEP).points, evidence), evidence)
 
 
-def traits(along: Array, evidence: Evidence) -> Array:
-    return _traits(np.ascontiguousarray(along), evidence.wire_length)
+def features(along: Array, evidence: Evidence) -> Array:
+    return _features(np.ascontiguousarray(along), evidence.wire_length)
 
 
 @njit(cache=True, fastmath=True)
@@ -50,7 +50,7 @@ def _profiles(cells: Array, maps: tuple[Array, ...], shape: tuple[int, int]) -> 
 
 
 @njit(cache=True, fastmath=True)
-def _traits(along: Array, all_wire: float) -> Array:
+def _features(along: Array, all_wire: float) -> Array:
     wire, catheter_tip, wire_tip = along[WIRE], along[CATHETER_TIP], along[WIRE_TIP]
     seen, gap, worst_gap, kinks = STEP * wire.sum(), 0.0, 0.0, 0.0
     stray_catheter = stray_tip = 0.0

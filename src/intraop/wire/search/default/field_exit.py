@@ -3,8 +3,8 @@
 import numpy as np
 
 from intraop.geometry import Curve
-from intraop.wire.evidence import Evidence, to_cells
-from intraop.wire.view import sample
+from intraop.wire.maps import Evidence, to_cells
+from intraop.wire.preprocess import sample
 
 _BEHIND, _AHEAD, _BEYOND = 14, 36, 10
 _STRIP = np.arange(-_BEHIND, _AHEAD + _BEYOND)[:, None] + 1j * np.arange(-6, 7)

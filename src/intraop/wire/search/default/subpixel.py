@@ -8,8 +8,8 @@ from numba import njit
 from scipy.linalg.lapack import dpbsv
 
 from intraop.geometry import Array, Curve
-from intraop.wire.evidence import CELL, Evidence, to_cells
-from intraop.wire.trace import bilinear
+from intraop.wire.maps import CELL, Evidence, to_cells
+from intraop.wire.preprocess import bilinear
 
 _STEP = 2.0
 _UNSEEN_WEIGHT = 0.06  # Keeps a hidden loop from being smoothed away.
@@ -32,7 +32,7 @@ def on_line(curve: Curve, evidence: Evidence) -> Curve:
     return _smoothed(points + offsets[:, None] * normals, weights, _ROUGH_STIFFNESS)
 
 
-def centred(curve: Curve, evidence: Evidence) -> Curve:
+def refined(curve: Curve, evidence: Evidence) -> Curve:
     """The curve on the image's own ridge, where that is clear, and otherwise on the network's."""
     points, normals = _even(_on_tips(on_line(curve, evidence), evidence))
     seen, seen_weights = _to_centre_line(points, normals, evidence)

@@ -7,8 +7,8 @@ import numpy as np
 from numba import njit
 
 from intraop.geometry import Array, Curve
-from intraop.wire.evidence import CELL, to_cells
-from intraop.wire.paper.trees import HALF_WINDOW, Detectors, Tree
+from intraop.wire.maps import CELL, to_cells
+from intraop.wire.search.paper.trees import HALF_WINDOW, Detectors, Tree
 
 REACH = 36
 """How far from the last frame's wire the measurements go."""

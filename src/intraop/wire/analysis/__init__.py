@@ -1,0 +1,1 @@
+"""Uses of a tracked wire: its error against truth, its motion, and enhancement."""

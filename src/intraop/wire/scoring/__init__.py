@@ -1,0 +1,1 @@
+"""Gives each curve that a search proposes its chance of being the wire."""
