@@ -30,7 +30,8 @@ from onnxruntime.tools.onnx_model_utils import make_input_shape_fixed
 from benchmarks.speed_inputs import Inputs
 from intraop import io, liver, wire
 from intraop.geometry import Frame
-from intraop.liver import agreement, evidence, refine, segment, shifts
+from intraop.liver import features, segment
+from intraop.liver.search import correlation, refine, shifts
 from intraop.models import Network
 from intraop.wire import maps as wire_evidence
 from intraop.wire.search.default import chain, trace
@@ -106,9 +107,11 @@ def liver_stages() -> list[Stage]:
     return [
         Stage("Cutting out the fan", segment, "cut_out", BYTES, lambda image, _: image.nbytes),
         Stage("Network", Network, "__call__", FLOATS, _network_operations),
-        Stage("Outlines", evidence, "_outline", BYTES, lambda shares, *_: shares.nbytes),
+        Stage("Outlines", features, "_outline", BYTES, lambda shares, *_: shares.nbytes),
         Stage("Refinement", refine, "_refine", FLOATS, _fit_operations),
-        Stage("Agreement", agreement, "_agreement", FLOATS, lambda *a: 70 * len(a[0]) * len(a[2])),
+        Stage(
+            "Agreement", correlation, "_correlate", FLOATS, lambda *a: 70 * len(a[0]) * len(a[2])
+        ),
         Stage("Every shift", shifts, "_scores", BYTES, sums),
     ]
 

@@ -13,7 +13,7 @@ from benchmarks.liver_peers import mutual_information
 from intraop.geometry import Array, Frame, Status
 from intraop.geometry.transforms import apply, translation
 from intraop.liver import Anatomy, LiverTracker, Segmenter, Sweep, register_sweep
-from intraop.liver.paper import GradientOrientation
+from intraop.liver.search.paper import GradientOrientation
 from intraop.simulate.ultrasound import Exam
 
 SUCCESS_MM, NEAR_MM = 5.0, 30.0

@@ -14,10 +14,11 @@ from intraop.geometry.fields import blurred, signed_distance
 from intraop.geometry.transforms import affine, apply, rigid, rms_distance, translation
 from intraop.io import read, read_volume
 from intraop.liver import Anatomy, LiverTracker, Segmenter, compound, register_sweep
-from intraop.liver.evidence import Evidence
 from intraop.liver.fan import Canvas
+from intraop.liver.features import Features
+from intraop.liver.search import searches
 from intraop.liver.segment import Segmentation
-from intraop.liver.sweep import register_evidence
+from intraop.liver.sweep import judged
 from intraop.train.liver import score_liver
 from intraop.train.liver_examples import AUL_LEFT_OUT_SCANNER, Example, aul_examples
 
@@ -91,9 +92,9 @@ def ultrasound_and_mr(data: Path, trials: int = 20) -> None:
             canvas = Canvas(np.uint8(liver), np.uint8(liver), np.ones(2), np.zeros(2))
             masks = Segmentation(canvas, liver, liver, lumen, 0 * liver)
             parts.append(
-                Evidence.of(masks, away @ vessels.world_from_voxel @ translation((0, 0, k)))
+                Features.of(masks, away @ vessels.world_from_voxel @ translation((0, 0, k)))
             )
-        registration = register_evidence(Evidence.joined(parts), anatomy)
+        registration = judged(searches("default").sweep(anatomy, parts, None, "cpu"))
         placed.append(apply(registration.ct_from_reference @ away, seen[::10]))
         ok += registration.ok
     together = [[rms_distance(a, b) < 3 for a in placed] for b in placed]

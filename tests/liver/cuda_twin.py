@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from intraop.liver import paper, shifts
-from intraop.liver.cuda import GpuOrientation, GpuShifts
+from intraop.liver.search import paper, shifts
+from intraop.liver.search.cuda import GpuOrientation, GpuShifts
 
 rng = np.random.default_rng(0)
 maps = rng.integers(-60, 61, 900).astype(np.int8)

@@ -13,14 +13,14 @@ from numba import cuda
 
 from intraop import InputError, LiverTracker
 from intraop.geometry.transforms import apply, rigid
-from intraop.liver.agreement import agreement
 from intraop.liver.breathing import BreathingModel
-from intraop.liver.evidence import AREA, CONTRAST, LENGTH, LIVER, NORMAL, POINT, Evidence
 from intraop.liver.fan import Canvas
-from intraop.liver.paper import FLOOR, orientation
-from intraop.liver.refine import moved
+from intraop.liver.features import AREA, CONTRAST, LENGTH, LIVER, NORMAL, POINT, Features
+from intraop.liver.search.correlation import correlate
+from intraop.liver.search.kernels import FLOOR, orientation
+from intraop.liver.search.refine import moved
+from intraop.liver.search.shifts import shift_search
 from intraop.liver.segment import Segmentation
-from intraop.liver.shifts import shift_search
 
 
 def test_the_outline_of_a_disc_in_unequal_pixels():
@@ -32,7 +32,7 @@ def test_the_outline_of_a_disc_in_unequal_pixels():
         np.ones(radius.shape, np.float32),
     )
     canvas = Canvas(np.uint8(ones), np.uint8(ones), np.ones(2), np.zeros(2))
-    outline = Evidence.of(Segmentation(canvas, ones, ones, disc, 0 * ones), pose).vessels
+    outline = Features.of(Segmentation(canvas, ones, ones, disc, 0 * ones), pose).vessels
     spokes = outline[:, POINT] - apply(pose, (61.3, 40.6))
     np.testing.assert_allclose(np.linalg.norm(spokes, axis=1), 9, atol=0.02)
     np.testing.assert_allclose(outline[:, NORMAL], spokes / 9, atol=0.05)
@@ -53,19 +53,19 @@ def test_the_correlation(anatomy, exam, sweep):
     weight = cells[:, AREA] * ((cells[:, LIVER] >= 0.5) | (np.abs(expected) >= 0.01))
     seen = cells[:, CONTRAST]
     twin = weight @ (seen * expected) / np.sqrt((weight @ seen**2) * (weight @ expected**2))
-    found = agreement(anatomy, sweep.parts[20], exam.sweep_truth[None])[0]
+    found = correlate(anatomy, sweep.parts[20], exam.sweep_truth[None])[0]
     assert found[0] == pytest.approx(twin, abs=1e-3)
 
 
 def test_the_best_shift(anatomy, exam, sweep):
-    search, evidence = shift_search(anatomy, 4.0, "cpu"), Evidence.joined(sweep.parts)
+    search, features = shift_search(anatomy, 4.0, "cpu"), Features.joined(sweep.parts)
     turns, groups = np.array([exam.sweep_truth[:3, :3], np.eye(3)]), (12, 2, 2, 2)
-    places, scores = search.best(evidence, turns, groups)
+    places, scores = search.best(features, turns, groups)
     cells = np.concatenate([np.arange(*run) for run in search.runs])
-    for offsets, score in zip(search.offsets(evidence, turns, groups), scores, strict=True):
+    for offsets, score in zip(search.offsets(features, turns, groups), scores, strict=True):
         assert score == sum(search.maps[cells + int(o)].astype(int) for o in offsets).max()
-    assert np.linalg.norm(places[0] - apply(exam.sweep_truth, evidence.centre)) < 4
-    np.testing.assert_allclose(search.peaks(evidence, turns[0], groups, 1)[0], places[0])
+    assert np.linalg.norm(places[0] - apply(exam.sweep_truth, features.centre)) < 4
+    np.testing.assert_allclose(search.peaks(features, turns[0], groups, 1)[0], places[0])
 
 
 @pytest.mark.parametrize("angle", [0, 0.4, np.pi / 2, np.pi])

@@ -1,4 +1,9 @@
-"""Keeps a pre-operative CT aligned with tracked ultrasound of the breathing liver."""
+"""Keeps a pre-operative CT aligned with tracked ultrasound of the breathing liver.
+
+`anatomy` prepares the CT's side and `features` the ultrasound's. A `search` proposes a `match`,
+`scoring` says how far to believe it, and `state` turns that into a status over time. `tracker` and
+`sweep` join these steps.
+"""
 
 from intraop.liver.anatomy import Anatomy
 from intraop.liver.compounding import compound

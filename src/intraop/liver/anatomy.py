@@ -22,12 +22,28 @@ class Anatomy:
     Without ``vessels`` they are found in ``ct``, which must then be a contrast CT. The default
     method needs no ``ct`` otherwise, so masks from an MR serve too.
 
+    Parameters
+    ----------
+    liver, vessels
+        Volumes ``[slice, row, column]`` whose non-zero voxels are the organ and its veins.
+    ct
+        Hounsfield units.
+
     Attributes
     ----------
     liver_distance, vessel_distance
         Millimetres to each surface, negative inside.
     contrast
         The band-passed vessel map.
+    centre
+        The liver's centroid, shape (3,).
+
+    Examples
+    --------
+    >>> from intraop.simulate.ultrasound import generate_liver
+    >>> anatomy = Anatomy(*generate_liver(np.random.default_rng(0)))
+    >>> bool(anatomy.liver_distance.sample(anatomy.centre) < 0)
+    True
     """
 
     def __init__(

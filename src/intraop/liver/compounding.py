@@ -11,8 +11,8 @@ from intraop.geometry import Array, Frame, Volume
 from intraop.geometry.fields import blurred
 from intraop.geometry.sampling import mapped
 from intraop.geometry.transforms import apply
-from intraop.liver.evidence import usable_pose
 from intraop.liver.fan import changing_region
+from intraop.liver.features import POINT, VESSEL, Features, usable_pose
 
 MAX_VOXELS = 100_000_000
 _USUAL_VOXELS = 12_000_000
@@ -55,6 +55,13 @@ def compound(frames: Sequence[Frame], spacing_mm: float | None = None) -> Volume
 
     Only the region of the screen that changes is used, which leaves out text and scales. The
     default spacing is 0.5 mm, or as much more as keeps the volume near 12 million voxels.
+
+    Examples
+    --------
+    >>> from intraop.simulate.ultrasound import liver_case
+    >>> exam = liver_case(1, frames=3, sweep_frames=40)
+    >>> compound(exam.sweep[:5], spacing_mm=2.0).spacing_mm
+    array([2., 2., 2.])
     """
     if spacing_mm is not None and not 0 < spacing_mm < np.inf:
         raise InputError(f"The voxel size must be a positive number, not {spacing_mm}.")
@@ -83,6 +90,14 @@ def compound(frames: Sequence[Frame], spacing_mm: float | None = None) -> Volume
     for frame in frames:
         if (pose := usable_pose(frame)) is not None:
             volume.add(apply(pose, pixels), _blocks(frame.image, step)[rows, columns])
+    return volume.mean()
+
+
+def compound_vessels(frames: Sequence[Features]) -> Volume:
+    """The probability of vessel on a 2 mm grid in the reference frame."""
+    cells = np.vstack([np.zeros((0, 7)), *(frame.cells for frame in frames)])
+    volume = Compounder(cells[:, POINT] if len(cells) else np.zeros((1, 3)), 2.0)
+    volume.add(cells[:, POINT], cells[:, VESSEL])
     return volume.mean()
 
 

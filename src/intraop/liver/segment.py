@@ -19,6 +19,8 @@ _LEAST_LIVER = 0.02
 
 
 class Label(IntEnum):
+    """The values of a label image. A vessel or boundary pixel is not also marked as liver."""
+
     OTHER = 0
     LIVER = 1
     VESSEL = 2
@@ -43,12 +45,27 @@ class Segmentation:
 
 
 class Segmenter:
-    """The shipped network, or the one in the file ``model``."""
+    """The shipped network, or the one in the file ``model``.
+
+    Parameters
+    ----------
+    model
+        An ONNX file from ``intraop train liver``.
+    device
+        ``"cuda"`` runs it on a GPU, if ``onnxruntime-gpu`` is installed.
+
+    Examples
+    --------
+    >>> labels = Segmenter().labels(np.zeros((480, 640), np.uint8))
+    >>> labels.shape, bool((labels == Label.LIVER).any())
+    ((480, 640), False)
+    """
 
     def __init__(self, model: str | os.PathLike[str] | None = None, device: Device = "cpu") -> None:
         self.network = Network("liver", model, device)
 
     def segment(self, image: Array) -> Segmentation:
+        """Probabilities for a grey image ``[row, column]`` with the probe at the top."""
         canvas = cut_out(image, find_fan(image))
         brightness = normalised(canvas.grey, canvas.inside)
         shares = logistic(self.network(network_input(brightness)[None])[0])

@@ -7,28 +7,41 @@ import numpy as np
 
 from intraop.errors import InputError
 from intraop.geometry import Array, Device, Frame, Method, Registration, Volume
-from intraop.geometry.estimate import check_method
 from intraop.geometry.transforms import apply, fit_rigid, rms_distance
 from intraop.liver.anatomy import Anatomy
-from intraop.liver.compounding import Compounder
-from intraop.liver.evidence import POINT, VESSEL, Evidence, usable_pose
+from intraop.liver.compounding import compound_vessels
+from intraop.liver.features import Features, usable_pose
 from intraop.liver.match import Match
-from intraop.liver.paper import overlap_search
+from intraop.liver.scoring import sweep_confidence
+from intraop.liver.search import searches
 from intraop.liver.segment import Segmenter
-from intraop.liver.sweep_search import confidence, measured, search
 
 _MAX_FRAMES = 400
 """A longer sweep is thinned evenly, so that memory and time stay flat."""
-_PAPER_STARTS = 6
 _LEAST_VESSEL_MM = 400.0
 
 
 class Sweep:
-    """Segments frames as they arrive, so that only the search is left when the sweep ends."""
+    """Segments frames as they arrive, so that only the search is left when the sweep ends.
+
+    Parameters
+    ----------
+    model, device
+        As for `Segmenter`.
+
+    Examples
+    --------
+    >>> from intraop.simulate.ultrasound import liver_case
+    >>> exam = liver_case(1, frames=3, sweep_frames=40)
+    >>> sweep = Sweep()
+    >>> sweep.add(exam.sweep[0])
+    >>> len(sweep)
+    1
+    """
 
     def __init__(self, model: str | os.PathLike[str] | None = None, device: Device = "cpu") -> None:
         self._segmenter = Segmenter(model, device)
-        self.parts: list[Evidence] = []
+        self.parts: list[Features] = []
         self._count, self._every = 0, 1
         self._shape: tuple[int, ...] | None = None
 
@@ -48,17 +61,14 @@ class Sweep:
                 "so the calibration no longer holds."
             )
         if self._count % self._every == 0:
-            self.parts.append(Evidence.of(self._segmenter.segment(frame.image), pose))
+            self.parts.append(Features.of(self._segmenter.segment(frame.image), pose))
         self._count += 1
         if len(self.parts) > _MAX_FRAMES:
             self.parts, self._every = self.parts[::2], 2 * self._every
 
     def vessels(self) -> Volume:
         """The probability of vessel on a 2 mm grid in the reference frame."""
-        cells = np.vstack([np.zeros((0, 7)), *(part.cells for part in self.parts)])
-        volume = Compounder(cells[:, POINT] if len(cells) else np.zeros((1, 3)), 2.0)
-        volume.add(cells[:, POINT], cells[:, VESSEL])
-        return volume.mean()
+        return compound_vessels(self.parts)
 
 
 def register_sweep(
@@ -72,10 +82,34 @@ def register_sweep(
 ) -> Registration:
     """Find ``ct_from_reference`` for a sweep over the liver during one held breath.
 
-    ``landmarks`` are three or more points in the reference frame and the same in the CT. They add
-    a start, which must then pass the same checks as any other.
+    Parameters
+    ----------
+    sweep
+        Tracked frames, or a `Sweep` that has been given them.
+    anatomy
+        The liver and its vessels in the CT.
+    method
+        ``"paper"`` is Wei et al.'s overlap of the vessels, by CMA-ES.
+    landmarks
+        Three or more points (n, 3) in the reference frame and the same in the CT (LPS), in mm.
+        They add a start, which must then pass the same checks as any other.
+    model, device
+        As for `Segmenter`.
+
+    Returns
+    -------
+    Registration
+        With a 4×4 ``ct_from_reference``. A sweep that matches nothing is not ``ok``, and says why.
+
+    Examples
+    --------
+    >>> from intraop.simulate.ultrasound import liver_case
+    >>> exam = liver_case(1, frames=3, sweep_frames=40)
+    >>> registration = register_sweep(exam.sweep, Anatomy(exam.liver, exam.vessels))
+    >>> registration.ok
+    True
     """
-    check_method(method)
+    search = searches(method).sweep
     guess = None if landmarks is None else _from_landmarks(*landmarks)
     if not isinstance(sweep, Sweep):
         frames, sweep = sweep, Sweep(model, device)
@@ -83,35 +117,24 @@ def register_sweep(
             sweep.add(frame)
     if not len(sweep):
         return Registration(False, 0.0, None, "No frame of the sweep has a valid pose.")
-    evidence = Evidence.joined(sweep.parts)
-    if not evidence.shows_liver or evidence.vessel_mm < _LEAST_VESSEL_MM:
+    features = Features.joined(sweep.parts)
+    if not features.shows_liver or features.vessel_mm < _LEAST_VESSEL_MM:
         reason = "The sweep shows too few vessels. Sweep slowly across the large veins."
         return Registration(False, 0.0, None, reason)
-    if method == "default":
-        return register_evidence(evidence, anatomy, guess, device)
-    # The paper names no start for its search, so it gets the best few of the coarse grid.
-    best, coarse = search(anatomy, evidence, guess, device)
-    starts = coarse[:_PAPER_STARTS] if guess is None else np.array([guess, *coarse[:2]])
-    pose = overlap_search(anatomy, sweep.vessels(), starts)
-    return _judged(measured(anatomy, evidence, pose, best))
+    return judged(search(anatomy, sweep.parts, guess, device))
 
 
-def register_evidence(
-    evidence: Evidence, anatomy: Anatomy, guess: Array | None = None, device: Device = "cpu"
-) -> Registration:
-    """The default method, for frames that have been segmented by any means."""
-    return _judged(search(anatomy, evidence, guess, device)[0])
-
-
-def _judged(match: Match) -> Registration:
-    if confidence(match) >= 0.5:
-        return Registration(True, confidence(match), match.pose)
+def judged(match: Match) -> Registration:
+    """What a sweep's best match amounts to."""
+    confidence = sweep_confidence(match)
+    if confidence >= 0.5:
+        return Registration(True, confidence, match.pose)
     reason = (
         "No place in the CT clearly matches the sweep. Check that both show the same patient and "
         "that the calibration fits the scanner's depth; then sweep more of the large veins in one "
         "held breath, or give landmarks."
     )
-    return Registration(False, confidence(match), match.pose, reason)
+    return Registration(False, confidence, match.pose, reason)
 
 
 def _from_landmarks(reference: Array, ct: Array) -> Array:

@@ -9,15 +9,13 @@ from numpy.typing import ArrayLike
 
 from intraop.errors import InputError
 from intraop.geometry import Array, Device, Frame, LiverEstimate, Method, Status, TargetEstimate
-from intraop.geometry.estimate import check_method
 from intraop.geometry.transforms import apply, is_rigid
 from intraop.liver.anatomy import Anatomy
-from intraop.liver.evidence import Evidence, usable_pose
-from intraop.liver.follow import ANY_START, Belief, Follower, judged_alone
-from intraop.liver.paper import GradientOrientation
-from intraop.liver.refine import Prior, moved
-from intraop.liver.search import FrameSearch
+from intraop.liver.features import Observation, usable_pose
+from intraop.liver.search import searches
+from intraop.liver.search.refine import moved
 from intraop.liver.segment import Segmenter
+from intraop.liver.state import Belief, new_state
 from intraop.liver.warm_up import compile_kernels
 
 _UNTIMED_STEP_S = 0.1
@@ -31,14 +29,30 @@ class LiverTracker:
 
     Parameters
     ----------
+    anatomy
+        The liver and its vessels in the CT.
     start
-        ``ct_from_reference`` at some point of the breath, usually from `register_sweep`.
+        The 4×4 ``ct_from_reference`` at some point of the breath, usually from `register_sweep`.
     method
         ``"paper"`` is Wei et al.'s: shifts only, by gradient orientation. It needs the CT.
     independent
         Register every frame from ``start``, with no memory of the others.
     targets
         Points (n, 3) in the CT, in LPS millimetres, to locate in every frame.
+    model
+        An ONNX file to use in place of the shipped network.
+    device
+        ``"cuda"`` runs the exhaustive searches on a GPU.
+
+    Examples
+    --------
+    >>> from intraop.simulate.ultrasound import liver_case
+    >>> exam = liver_case(1, frames=3, sweep_frames=40)
+    >>> anatomy = Anatomy(exam.liver, exam.vessels)
+    >>> tracker = LiverTracker(anatomy, exam.sweep_truth, targets=exam.target)
+    >>> estimates = [tracker.update(frame) for frame in exam.frames]
+    >>> estimates[-1].targets[0].reference_mm.shape
+    (3,)
     """
 
     def __init__(
@@ -55,15 +69,14 @@ class LiverTracker:
         self._start = np.array(start, dtype=float)
         if not is_rigid(self._start):
             raise InputError("The start pose must be a 4×4 rotation and shift, without scale.")
-        check_method(method)
+        self._searches = searches(method)
         self._targets = np.atleast_2d(np.zeros((0, 3)) if targets is None else targets) * 1.0
         if self._targets.shape[1:] != (3,) or not np.isfinite(self._targets).all():
             raise InputError("Targets must be finite (x, y, z) points in the CT.")
         self._segmenter, self._device = Segmenter(model, device), device
         self._pivot = apply(np.linalg.inv(self._start), anatomy.centre)
         self._independent = independent
-        self._search = FrameSearch(anatomy, self._start, device)
-        self._paper = GradientOrientation(anatomy, device) if method == "paper" else None
+        self._search = self._searches.frames(anatomy, self._start, device)
         self.reset()
 
     @property
@@ -72,16 +85,16 @@ class LiverTracker:
 
     def reset(self) -> None:
         """Forget all earlier frames."""
-        self._follower = Follower(self._search, self._pivot)
-        self._last = np.zeros(6)
+        self._state = new_state(self._search, self._pivot, self._independent)
         self._shape: tuple[int, ...] | None = None
         self._count = 0
 
     def warm_up(self) -> None:
         """Compile or load every kernel now, the sweep's too, so that no frame waits for one."""
-        compile_kernels(self._segmenter, self._paper is not None, self._device)
+        compile_kernels(self._segmenter, self._searches, self._device)
 
     def update(self, frame: Frame) -> LiverEstimate:
+        """Where the liver and the targets are in this frame. Losing them is a status, no error."""
         began = time.perf_counter()
         self._count += 1
         time_s = self._count * _UNTIMED_STEP_S if frame.time_s is None else frame.time_s
@@ -110,7 +123,7 @@ class LiverTracker:
 
         ``None`` while lost, and where there is no breathing model: ``independent`` or the paper's.
         """
-        motion = self._follower.predicted(time_s).motion
+        motion = self._state.predicted(time_s).motion
         return None if motion is None else moved(self._start, self._pivot, motion)
 
     def _believe(
@@ -122,24 +135,11 @@ class LiverTracker:
             reason = "The image has changed size, so the calibration no longer holds."
             return Belief(Status.LOST, 0.0, reason=reason), self._pivot
         if reference_from_image is None:
-            return self._follower.predicted(time_s, "The frame has no valid pose."), self._pivot
-        seen = self._segmenter.segment(frame.image)
-        evidence = Evidence.of(seen, reference_from_image)
-        if not evidence.shows_liver:
-            return self._follower.predicted(time_s, "The image shows no liver."), self._pivot
-        prior = Prior(self._pivot, self._last, ANY_START)
-        if self._paper:
-            pose = moved(self._start, self._pivot, self._last)
-            shift = self._paper.search(seen, reference_from_image, pose)
-            match = self._search.at(evidence, prior, self._last + np.r_[0, 0, 0, shift])
-            belief = judged_alone(match, evidence)
-            if belief.status == Status.OK and not self._independent:
-                self._last = match.motion
-        elif self._independent:
-            belief = judged_alone(self._search.anywhere(evidence, prior), evidence)
-        else:
-            belief = self._follower.update(time_s, evidence)
-        return belief, evidence.centre
+            return self._state.predicted(time_s, "The frame has no valid pose."), self._pivot
+        observation = Observation(self._segmenter.segment(frame.image), reference_from_image)
+        if not observation.features.shows_liver:
+            return self._state.predicted(time_s, "The image shows no liver."), self._pivot
+        return self._state.update(time_s, observation), observation.features.centre
 
     def _located(
         self,

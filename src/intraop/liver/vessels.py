@@ -18,6 +18,20 @@ def find_vessels(ct: Volume, liver: Volume) -> Volume:
 
     Each vessel is cut at half its own height over the parenchyma, so that its width does not
     depend on the dose or the phase.
+
+    Parameters
+    ----------
+    ct
+        Hounsfield units, best in the portal-venous phase.
+    liver
+        A mask in the same coordinates (LPS, mm), on any grid.
+
+    Examples
+    --------
+    >>> from intraop.simulate.ultrasound import liver_case
+    >>> exam = liver_case(1, frames=3, sweep_frames=40)
+    >>> find_vessels(exam.ct, exam.liver).spacing_mm
+    array([1., 1., 1.])
     """
     if not liver.array.any():
         raise InputError("The liver mask is empty.")

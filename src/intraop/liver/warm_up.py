@@ -6,16 +6,15 @@ from intraop.geometry import Device, Volume
 from intraop.liver.anatomy import Anatomy
 from intraop.liver.breathing import ANY_BREATH
 from intraop.liver.compounding import Compounder
-from intraop.liver.evidence import Evidence
 from intraop.liver.fan import Canvas
-from intraop.liver.paper import GradientOrientation
-from intraop.liver.refine import Prior
-from intraop.liver.search import FrameSearch
+from intraop.liver.features import Observation
+from intraop.liver.search import Searches
+from intraop.liver.search.refine import Prior
+from intraop.liver.search.shifts import ShiftSearch
 from intraop.liver.segment import Segmentation, Segmenter
-from intraop.liver.shifts import ShiftSearch
 
 
-def compile_kernels(segmenter: Segmenter, paper: bool, device: Device) -> None:
+def compile_kernels(segmenter: Segmenter, searches: Searches, device: Device) -> None:
     segmenter.segment(np.zeros((48, 64), np.uint8))
     z, y, x = np.indices((24, 24, 24)) - 12
     liver, vessels = (Volume(a, np.eye(4)) for a in (x**2 + y**2 + z**2 < 120, x**2 + y**2 < 9))
@@ -23,11 +22,8 @@ def compile_kernels(segmenter: Segmenter, paper: bool, device: Device) -> None:
     inside, lumen = (each.array[12].astype(np.float32) for each in (liver, vessels))
     canvas = Canvas(np.uint8(inside), np.uint8(inside), np.ones(2), np.zeros(2))  # type: ignore[arg-type]
     seen = Segmentation(canvas, inside, inside, lumen, inside)
-    evidence = Evidence.of(seen, np.eye(4))
-    FrameSearch(anatomy, np.eye(4), device).anywhere(
-        evidence, Prior(np.zeros(3), np.zeros(6), ANY_BREATH)
-    )
-    ShiftSearch(anatomy, 4.0, device).best(evidence, np.eye(3)[None], (1, 1, 1, 1))
+    observation = Observation(seen, np.eye(4))
+    prior = Prior(np.zeros(3), np.zeros(6), ANY_BREATH)
+    searches.frames(anatomy, np.eye(4), device).find(observation, prior)
+    ShiftSearch(anatomy, 4.0, device).best(observation.features, np.eye(3)[None], (1, 1, 1, 1))
     Compounder(np.zeros((1, 3)), 1.0).add(np.zeros((1, 3)), np.zeros(1))
-    if paper:
-        GradientOrientation(anatomy, device).search(seen, np.eye(4), np.eye(4))

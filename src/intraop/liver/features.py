@@ -27,7 +27,7 @@ _NEAR_FIELD_MM = 40.0
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class Features:
     """Outlines of the vessels and of the liver, and a grid of cells over the tissue that is seen.
 
     ``beam`` is the direction of the middle beam.
@@ -39,7 +39,7 @@ class Evidence:
     beam: Array
 
     @classmethod
-    def of(cls, seen: Segmentation, reference_from_image: Array) -> "Evidence":
+    def of(cls, seen: Segmentation, reference_from_image: Array) -> "Features":
         pose = reference_from_image @ image_from_canvas(seen)
         spacing = np.linalg.norm(pose[:3, :2], axis=0)
         size = (seen.liver.shape[1] // _CELL_PX, seen.liver.shape[0] // _CELL_PX)
@@ -72,7 +72,7 @@ class Evidence:
         return cls(vessels, surface, cells, pose[:3, 1] / spacing[1])
 
     @classmethod
-    def joined(cls, parts: Sequence["Evidence"]) -> "Evidence":
+    def joined(cls, parts: Sequence["Features"]) -> "Features":
         beam = np.sum([part.beam for part in parts], axis=0)
         return cls(
             np.vstack([part.vessels for part in parts]),
@@ -96,22 +96,34 @@ class Evidence:
         areas = self.cells[:, AREA]
         return areas @ self.cells[:, POINT] / areas.sum()
 
-    def scaled(self, factor: float) -> "Evidence":
+    def scaled(self, factor: float) -> "Features":
         """Larger or smaller about its centre."""
         centre, parts = self.centre, [self.vessels.copy(), self.surface.copy(), self.cells.copy()]
         for rows in parts:
             rows[:, POINT] = centre + factor * (rows[:, POINT] - centre)
-        return Evidence(parts[0], parts[1], parts[2], self.beam)
+        return Features(parts[0], parts[1], parts[2], self.beam)
 
-    def thinned(self, vessels: int, surface: int, cells: int) -> "Evidence":
+    def thinned(self, vessels: int, surface: int, cells: int) -> "Features":
         """At most this many of each, weighted to stand for all."""
         interest = 0.03 + np.abs(self.cells[:, CONTRAST])
-        return Evidence(
+        return Features(
             _thinned(self.vessels, vessels),
             _thinned(self.surface, surface),
             _thinned(self.cells, cells, interest),
             self.beam,
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """One tracked frame as the searches see it."""
+
+    segmentation: Segmentation
+    reference_from_image: Array
+
+    @cached_property
+    def features(self) -> Features:
+        return Features.of(self.segmentation, self.reference_from_image)
 
 
 def usable_pose(frame: Frame) -> Array | None:

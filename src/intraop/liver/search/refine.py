@@ -12,7 +12,7 @@ from numba import njit
 from intraop.geometry import Array
 from intraop.geometry.sampling import mapped, trilinear
 from intraop.liver.anatomy import Anatomy
-from intraop.liver.evidence import Evidence
+from intraop.liver.features import Features
 from intraop.liver.threads import in_parts
 
 WIDE = np.array([6.0, 5.0, 4.0, 3.5, 3.0, 2.5, 2.0, 1.7, 1.5, 1.5])
@@ -47,7 +47,7 @@ class Fits:
 
 
 def refine(
-    anatomy: Anatomy, evidence: Evidence, bases: Array, motions: Array, prior: Prior, rounds: Array
+    anatomy: Anatomy, features: Features, bases: Array, motions: Array, prior: Prior, rounds: Array
 ) -> Fits:
     """Refine each of ``motions``, which act on ``bases``: one pose, or one for each."""
     motions = np.array(motions, dtype=float, order="C")
@@ -56,7 +56,7 @@ def refine(
     fits = Fits(poses, motions, np.empty((count, 6, 6)), np.empty((count, 2)))
     vessels, liver = anatomy.vessel_distance, anatomy.liver_distance
     fields = (
-        (evidence.vessels, evidence.surface),
+        (features.vessels, features.surface),
         (vessels.array, liver.array),
         (vessels.voxel_from_world, liver.voxel_from_world),
     )
@@ -70,11 +70,11 @@ def refine(
     return fits
 
 
-def as_it_is(
-    anatomy: Anatomy, evidence: Evidence, base: Array, motion: Array, prior: Prior
+def unrefined(
+    anatomy: Anatomy, features: Features, base: Array, motion: Array, prior: Prior
 ) -> Fits:
     """The fit of one motion that was found by other means, which is not refined."""
-    fits = refine(anatomy, evidence, base, motion[None], prior, NARROW[:1])
+    fits = refine(anatomy, features, base, motion[None], prior, NARROW[:1])
     fits.motions[0], fits.poses[0] = motion, moved(base, prior.pivot, motion)
     return fits
 

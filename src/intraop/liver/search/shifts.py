@@ -1,7 +1,7 @@
-"""Scores every shift of the evidence at once.
+"""Scores every shift of the features at once.
 
-The CT's maps lie end to end in one flat array of bytes. A point of evidence, placed relative to
-the evidence's centre, is then an offset into it, and the score of putting that centre in a cell
+The CT's maps lie end to end in one flat array of bytes. A point of features, placed relative to
+the features' centre, is then an offset into it, and the score of putting that centre in a cell
 is a sum of bytes. Over a run of cells that is a sum of contiguous rows, which vectorises fully.
 A point far outside the liver wraps into another row; such poses fail the checks that follow.
 """
@@ -10,18 +10,15 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from numba import njit
-from numba.extending import register_jitable
 
 from intraop.geometry import Array, Device
 from intraop.geometry.fields import blurred
 from intraop.geometry.transforms import apply
 from intraop.liver.anatomy import Anatomy
-from intraop.liver.evidence import AREA, CONTRAST, LENGTH, LIVER, POINT, Evidence, spread_over
+from intraop.liver.features import AREA, CONTRAST, LENGTH, LIVER, POINT, Features, spread_over
+from intraop.liver.search.kernels import GROUP, NO_SCORE, group_at, group_score, ranked
 from intraop.liver.threads import in_parts
 
-GROUP = 8
-"""Points are summed this many at a time."""
-NO_SCORE = np.iinfo(np.int16).min
 _REACH_MM = 200.0
 _LARGEST = 60
 """No byte is larger, so that the sum of up to 512 fits in 16 bits."""
@@ -52,13 +49,13 @@ class ShiftSearch:
         self.runs = np.array([(cells[0], cells[-1] + 1) for cells in planes if len(cells)])
         self._gpu = None
         if device == "cuda":
-            from intraop.liver.cuda import GpuShifts
+            from intraop.liver.search.cuda import GpuShifts
 
             self._gpu = GpuShifts(self.maps, self.runs)
 
-    def peaks(self, evidence: Evidence, turn: Array, groups: tuple[int, ...], count: int) -> Array:
-        """The best separate places in the CT for the evidence's centre, after one rotation."""
-        offsets = self.offsets(evidence, turn[None], groups)[0]
+    def peaks(self, features: Features, turn: Array, groups: tuple[int, ...], count: int) -> Array:
+        """The best separate places in the CT for the features' centre, after one rotation."""
+        offsets = self.offsets(features, turn[None], groups)[0]
         scores = np.full(self._grid.array.size, NO_SCORE, np.int16)
         if self._gpu:
             self._gpu.scores(offsets, scores)
@@ -71,10 +68,10 @@ class ShiftSearch:
         return self._places(cells[np.argsort(scores[cells], kind="stable")[::-1][:count]])
 
     def best(
-        self, evidence: Evidence, turns: Array, groups: tuple[int, ...]
+        self, features: Features, turns: Array, groups: tuple[int, ...]
     ) -> tuple[Array, Array]:
-        """For each rotation: the best place for the evidence's centre, and its score."""
-        offsets = self.offsets(evidence, turns, groups)
+        """For each rotation: the best place for the features' centre, and its score."""
+        offsets = self.offsets(features, turns, groups)
         if self._gpu:
             keys = self._gpu.best(offsets)
         else:
@@ -82,9 +79,9 @@ class ShiftSearch:
             keys = np.concatenate(parts)
         return self._places(keys & 0xFFFFFFFF), keys >> 32
 
-    def offsets(self, evidence: Evidence, turns: Array, groups: tuple[int, ...]) -> Array:
+    def offsets(self, features: Features, turns: Array, groups: tuple[int, ...]) -> Array:
         """``[rotation, point]``, with so many groups of points for each map."""
-        cells, surface = evidence.cells, evidence.surface
+        cells, surface = features.cells, features.surface
         sources = (
             (cells, cells[:, AREA] * np.maximum(cells[:, CONTRAST], 0)),
             (cells, cells[:, AREA] * np.maximum(-cells[:, CONTRAST], 0)),
@@ -96,7 +93,7 @@ class ShiftSearch:
             if weights.any():
                 points.append(rows[spread_over(weights, GROUP * count), POINT])
                 starts += [start] * (GROUP * count)
-        around = (np.vstack(points) - evidence.centre) / self._grid.spacing_mm
+        around = (np.vstack(points) - features.centre) / self._grid.spacing_mm
         steps = np.rint(around @ turns.transpose(0, 2, 1)).clip(-self._reach, self._reach)
         return (steps @ self._strides + starts).astype(np.uint64)
 
@@ -111,24 +108,6 @@ def shift_search(anatomy: Anatomy, spacing_mm: float, device: Device) -> ShiftSe
     if (spacing_mm, device) not in made:
         made[spacing_mm, device] = ShiftSearch(anatomy, spacing_mm, device)
     return made[spacing_mm, device]
-
-
-@register_jitable
-def group_at(offsets: Array, n: int) -> tuple[int, ...]:
-    o = offsets
-    return o[n], o[n + 1], o[n + 2], o[n + 3], o[n + 4], o[n + 5], o[n + 6], o[n + 7]
-
-
-@register_jitable
-def group_score(maps: Array, o: tuple[int, ...], cell: int) -> int:
-    first = maps[o[0] + cell] + maps[o[1] + cell] + maps[o[2] + cell] + maps[o[3] + cell]
-    return first + maps[o[4] + cell] + maps[o[5] + cell] + maps[o[6] + cell] + maps[o[7] + cell]
-
-
-@register_jitable
-def ranked(score: int, cell: int) -> int:
-    """One number that sorts by score, and among equal scores by cell."""
-    return (np.int64(score) << 32) + np.int64(cell)  # type: ignore[return-value]
 
 
 @njit(cache=True, nogil=True)

@@ -1,31 +1,72 @@
 """Wei et al. 2019: a sweep by vessel overlap, a frame by gradient orientation, both by CMA-ES."""
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
 from numba import njit
-from numba.extending import register_jitable
 
 from intraop.geometry import Array, Device, Volume
 from intraop.geometry.fields import blurred
-from intraop.geometry.sampling import mapped, trilinear, within
 from intraop.geometry.transforms import apply, rigid
 from intraop.liver.anatomy import Anatomy
-from intraop.liver.evidence import image_from_canvas, spread_over
+from intraop.liver.compounding import compound_vessels
+from intraop.liver.features import Features, Observation, image_from_canvas, spread_over
+from intraop.liver.match import Match
+from intraop.liver.search.default_sweep import measured, search_rotations
+from intraop.liver.search.kernels import FLOOR, Fields, orientation, touches
+from intraop.liver.search.ranking import best_match, wrong_scale
+from intraop.liver.search.refine import Prior, moved, unrefined
 from intraop.liver.segment import Segmentation
 
-FLOOR = (2 - np.log(np.pi + 1)) / 2
-"""Eq. 2 for opposite gradients, and wherever the boundary constraint fails."""
 POPULATION, GENERATIONS, STEP_MM = 100, 100, 25.0
 
 _OUTLINE_POINTS, _BOUNDARY_POINTS = 128, 48
 _VESSEL_REACH_MM = 8.0
 """The CT's vessel mask is grown by this much, which widens the range of convergence."""
 _BAND_MM = 2.0
+_SWEEP_STARTS = 6
+_BEST_WRONG_SCORE = 0.55
 
-Fields = tuple[Array, Array, Array, Array, Array]
+
+class PaperSearch:
+    """Finds a frame's shift from the pose ``start`` by Eq. 3, and leaves the rotation."""
+
+    def __init__(self, anatomy: Anatomy, start: Array, device: Device) -> None:
+        self._anatomy, self._start = anatomy, start
+        self._orientation = GradientOrientation(anatomy, device)
+
+    def find(self, observation: Observation, prior: Prior) -> Match:
+        """The paper has no status, so the default's measures are taken at its answer.
+
+        No rival is tried, so the peak ratio is to the score that wrong places reach at best.
+        """
+        anatomy, features = self._anatomy, observation.features
+        shift = self._orientation.search(
+            observation.segmentation,
+            observation.reference_from_image,
+            moved(self._start, prior.pivot, prior.mean),
+        )
+        motion = prior.mean + np.r_[0, 0, 0, shift]
+        fits = unrefined(anatomy, features, self._start, motion, prior)
+        match = best_match(anatomy, features, fits)
+        return replace(
+            match,
+            peak_ratio=match.score / _BEST_WRONG_SCORE,
+            wrong_scale=wrong_scale(anatomy, features, match.pose),
+        )
+
+
+def search_sweep(
+    anatomy: Anatomy, frames: Sequence[Features], guess: Array | None, device: Device
+) -> Match:
+    """The paper names no start for its search, so it gets the best few of the default's grid."""
+    features = Features.joined(frames)
+    best, coarse = search_rotations(anatomy, features, guess, device)
+    starts = coarse[:_SWEEP_STARTS] if guess is None else np.array([guess, *coarse[:2]])
+    pose = overlap_search(anatomy, compound_vessels(frames), starts)
+    return measured(anatomy, features, pose, best)
 
 
 class GradientOrientation:
@@ -44,7 +85,7 @@ class GradientOrientation:
         )
         self._score: Callable[..., Array] = lambda *frame: _orientations(fields, *frame)
         if device == "cuda":
-            from intraop.liver.cuda import GpuOrientation
+            from intraop.liver.search.cuda import GpuOrientation
 
             self._score = GpuOrientation(fields)
 
@@ -128,31 +169,6 @@ def _maximised(
 
 def _some(rows: Array, count: int) -> Array:
     return rows if len(rows) <= count else rows[spread_over(np.ones(len(rows)), count)]
-
-
-@register_jitable
-def _is_set(mask: Array, x: float, y: float, z: float) -> bool:
-    return within(mask, x, y, z) and mask[int(z + 0.5), int(y + 0.5), int(x + 0.5)] > 0
-
-
-@register_jitable
-def touches(fields: Fields, point: Array, shift: Array) -> bool:
-    """Whether a point of the image's liver boundary lies on the CT's."""
-    x, y, z = mapped(fields[4], point[0] + shift[0], point[1] + shift[1], point[2] + shift[2])
-    return _is_set(fields[3], x, y, z)
-
-
-@register_jitable
-def orientation(fields: Fields, point: Array, plane: Array, shift: Array) -> float:
-    """One term of Eq. 2. Off the CT's vessels it is the floor, so a small overlap can't win."""
-    x, y, z = mapped(fields[2], point[0] + shift[0], point[1] + shift[1], point[2] + shift[2])
-    if not _is_set(fields[1], x, y, z):
-        return FLOOR
-    _, gx, gy, gz = trilinear(fields[0], x, y, z)
-    across = gx * plane[0, 0] + gy * plane[0, 1] + gz * plane[0, 2]
-    down = gx * plane[1, 0] + gy * plane[1, 1] + gz * plane[1, 2]
-    cosine = (across * point[3] + down * point[4]) / (math.sqrt(across**2 + down**2) + 1e-9)
-    return (2 - math.log(math.acos(min(max(cosine, -1.0), 1.0)) + 1)) / 2
 
 
 @njit(cache=True, nogil=True)

@@ -6,11 +6,11 @@ from numba import njit
 from intraop.geometry import Array
 from intraop.geometry.sampling import mapped, trilinear
 from intraop.liver.anatomy import Anatomy
-from intraop.liver.evidence import AREA, CONTRAST, LIVER, Evidence
+from intraop.liver.features import AREA, CONTRAST, LIVER, Features
 from intraop.liver.threads import in_parts
 
 
-def agreement(anatomy: Anatomy, evidence: Evidence, poses: Array) -> tuple[Array, Array]:
+def correlate(anatomy: Anatomy, features: Features, poses: Array) -> tuple[Array, Array]:
     """For each pose: the correlation of the band-passed vessel maps, and the share of the liver
     seen that falls well outside the CT's."""
     contrast, liver = anatomy.contrast, anatomy.liver_distance
@@ -18,14 +18,14 @@ def agreement(anatomy: Anatomy, evidence: Evidence, poses: Array) -> tuple[Array
 
     def measure(part: slice) -> tuple[Array, Array]:
         fields = contrast.array, to_contrast[part], liver.array, to_liver[part]
-        return _agreement(evidence.cells, *fields)
+        return _correlate(features.cells, *fields)
 
     correlation, outside = np.hstack(in_parts(measure, len(poses), 5))
     return correlation, outside
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _agreement(
+def _correlate(
     cells: Array, contrast: Array, to_contrast: Array, liver: Array, to_liver: Array
 ) -> tuple[Array, Array]:
     correlation, outside = np.empty(len(to_liver)), np.empty(len(to_liver))

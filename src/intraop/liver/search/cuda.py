@@ -10,8 +10,17 @@ import numpy as np
 from numba import cuda
 
 from intraop.geometry import Array
-from intraop.liver.paper import FLOOR, Fields, orientation, touches
-from intraop.liver.shifts import GROUP, NO_SCORE, group_at, group_score, ranked
+from intraop.liver.search.kernels import (
+    FLOOR,
+    GROUP,
+    NO_SCORE,
+    Fields,
+    group_at,
+    group_score,
+    orientation,
+    ranked,
+    touches,
+)
 
 _THREADS = 128
 _CELLS_A_THREAD = 16

@@ -1,0 +1,56 @@
+"""Searches propose poses and measure them. They decide nothing."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+from intraop.geometry import Array, Device, Method
+from intraop.geometry.estimate import check_method
+from intraop.liver.anatomy import Anatomy
+from intraop.liver.features import Features, Observation
+from intraop.liver.match import Match
+from intraop.liver.search import default, default_sweep, paper
+from intraop.liver.search.refine import Prior
+
+
+class FrameSearch(Protocol):
+    """Places one frame in the CT, as a motion from the pose that the search was made with."""
+
+    def find(self, observation: Observation, prior: Prior) -> Match:
+        """The best match over the search's whole range."""
+
+
+@runtime_checkable
+class LocalSearch(FrameSearch, Protocol):
+    """A search that can also refine a prediction, which following the breath needs."""
+
+    def near(self, features: Features, prior: Prior) -> Match: ...
+
+    def anywhere(self, features: Features, prior: Prior) -> Match: ...
+
+
+@dataclass(frozen=True)
+class Searches:
+    """A method's two searches.
+
+    Attributes
+    ----------
+    frames
+        Makes the search for single frames from the anatomy, the start pose and the device.
+    sweep
+        Places the features of a sweep's frames, with or without a first guess of the pose.
+    """
+
+    frames: Callable[[Anatomy, Array, Device], FrameSearch]
+    sweep: Callable[[Anatomy, Sequence[Features], Array | None, Device], Match]
+
+
+_METHODS = {
+    "default": Searches(default.DefaultSearch, default_sweep.search_sweep),
+    "paper": Searches(paper.PaperSearch, paper.search_sweep),
+}
+
+
+def searches(method: Method) -> Searches:
+    check_method(method)
+    return _METHODS[method]
