@@ -3,6 +3,11 @@
 from importlib import import_module
 from typing import Any
 
+from intraop import environment
+
+environment.switch_off_telemetry()
+environment.find_room_for_kernels()
+
 __version__ = "0.1.0"
 
 # Loaded on use, so that the command starts without NumPy, Numba or ONNX Runtime.

@@ -14,6 +14,7 @@ from intraop.geometry import Array, Device
 FORMAT = "1"
 """Of a model file."""
 
+# For a host program that imported ONNX Runtime before `intraop.environment` could switch it off.
 onnxruntime.disable_telemetry_events()
 
 

@@ -45,7 +45,7 @@ def _simulated(rng: Generator, xrays: Sequence[Array], count: int) -> list[list[
     """Wires, leads and sternal wires over those X-rays and over generated anatomy; ultrasound."""
     wires = []
     for seed in range(count):
-        behind = [xrays[rng.integers(len(xrays))]] if seed % 4 else None
+        behind = [xrays[int(rng.integers(len(xrays)))]] if seed % 4 else None
         conditions = Conditions(dip_over_noise=(2, 20), contrast=seed % 5 == 0, varied=True)
         wires.append(wire_case(seed, 1, conditions, background=behind)[0].image)
     exams = (liver_case(seed, 30) for seed in range(1 + count // 60))

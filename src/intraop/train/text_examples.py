@@ -42,9 +42,9 @@ def _words(rng: Generator, font: ImageFont.FreeTypeFont) -> str:
 def lettering(rng: Generator, families: Sequence[Sequence[Path]]) -> Array:
     """The ink of one string, from 0 to 255, with a narrow blank border."""
     while True:
-        family = families[rng.integers(len(families))]
+        family = families[int(rng.integers(len(families)))]
         size = round(_log_uniform(rng, 8, 26) if rng.random() < 0.8 else rng.uniform(26, 64))
-        path = family[rng.integers(len(family))]
+        path = family[int(rng.integers(len(family)))]
         font = ImageFont.truetype(path, size, layout_engine=ImageFont.Layout.BASIC)
         text = _words(rng, font)[: max(600 // size, 4)]
         if not any(letter.isalnum() for letter in text):
@@ -145,7 +145,9 @@ def _burn(rng: Generator, crop: Array, ink: Array, corner: Array, truth: Array) 
     greys += [grey for grey in (255, 0) if abs(grey - level) > 20 and rng.random() < 0.4]
     grey = rng.choice(greys or [255 * (level < 128)])
     if style > 0.88:
-        edge = np.roll(alpha, (1, 1), (0, 1)) if style > 0.94 else cv2.dilate(alpha, np.ones((3, 3)))
+        edge = (
+            np.roll(alpha, (1, 1), (0, 1)) if style > 0.94 else cv2.dilate(alpha, np.ones((3, 3)))
+        )
         ground += edge * (255 * (grey < level) - ground)
     change = alpha * (grey - ground) * (1 if rng.random() < 0.9 else rng.uniform(0.5, 1))
     ground += change
@@ -161,7 +163,7 @@ def example(rng: Generator, image: Array, inks: Sequence[Array]) -> tuple[Array,
     truth = np.stack([np.zeros_like(crop), np.ones_like(crop)])
     top = rng.integers(-6, 50)
     for _ in range(rng.choice([0, 1, 2, 3, 4], p=[0.15, 0.25, 0.3, 0.2, 0.1])):
-        ink = inks[rng.integers(len(inks))]
+        ink = inks[int(rng.integers(len(inks)))]
         ends = sorted((-ink.shape[1] // 6, COLUMNS - 5 * ink.shape[1] // 6))
         _burn(rng, crop, ink, np.array([top, rng.integers(ends[0], ends[1] + 1)]), truth)
         top += ink.shape[0] + rng.integers(-3, 20)
