@@ -54,6 +54,8 @@ class Body:
         self.vessel_distance = blurred(signed_distance(fine, 4.0), 0.5)
         self.interior = coarse.with_array(self.liver_distance.array < -15).points()[::7]
         """Points at least 15 mm inside the liver."""
+        self.tissue = coarse.with_array(self.liver_distance.array < -4).points()[::97]
+        """Points all over the liver."""
         self.centre: Array = self.interior.mean(axis=0)
 
     def leave(self, start: Array, direction: ArrayLike, clearance_mm: float) -> Array:
