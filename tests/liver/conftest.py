@@ -1,12 +1,12 @@
 import pytest
 
 from intraop.liver import Anatomy, Sweep
-from intraop.simulate.ultrasound import liver_case
+from intraop.simulate.ultrasound import RIGID, liver_case
 
 
 @pytest.fixture(scope="session")
 def exam():
-    return liver_case(1, frames=130, sweep_frames=40, fps=10, shift_mm=22)
+    return liver_case(1, frames=130, sweep_frames=40, fps=10, shift_mm=22, realism=RIGID)
 
 
 @pytest.fixture(scope="session")

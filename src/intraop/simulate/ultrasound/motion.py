@@ -36,8 +36,9 @@ class Waves:
 
     def __call__(self, points: Array) -> Array:
         numbers, phases, amplitudes = (a.astype(points.dtype) for a in vars(self).values())
-        angles = points.reshape(-1, 3) @ numbers + phases
-        return (np.sin(angles) @ amplitudes).reshape(points.shape)
+        angles = numbers.T @ points.reshape(-1, 3).T
+        angles += phases[:, None]
+        return (np.sin(angles, out=angles).T @ amplitudes).reshape(points.shape)
 
     def times(self, factor: float) -> "Waves":
         return replace(self, amplitudes=factor * self.amplitudes)
