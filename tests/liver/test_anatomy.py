@@ -32,7 +32,7 @@ def test_masks_that_cannot_serve_are_refused(exam):
     liver, vessels = exam.liver, exam.vessels
     for arguments, message in [
         ((liver.with_array(liver.array & False), vessels), "empty"),
-        ((liver,), "--vessels"),
+        ((liver,), "`vessels`"),
         ((liver, Volume(vessels.array, translation((500, 0, 0)))), "no vessels inside"),
         ((Volume(liver.array, np.diag([10, 10, 10, 1.0])), vessels), "voxel size"),
     ]:

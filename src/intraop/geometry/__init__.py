@@ -15,6 +15,7 @@ from intraop.geometry.estimate import (
     WireEstimate,
 )
 from intraop.geometry.frame import Frame, LazyFrames
+from intraop.geometry.probe import ProbeSetup
 from intraop.geometry.transforms import Array
 from intraop.geometry.volume import Volume
 
@@ -26,6 +27,7 @@ __all__ = [
     "LazyFrames",
     "LiverEstimate",
     "Method",
+    "ProbeSetup",
     "Registration",
     "Status",
     "TargetEstimate",

@@ -6,6 +6,7 @@ from typing import Literal, get_args
 
 from intraop.errors import InputError
 from intraop.geometry.curve import Curve
+from intraop.geometry.probe import ProbeSetup
 from intraop.geometry.transforms import Array
 
 Method = Literal["default", "paper"]
@@ -77,9 +78,13 @@ class LiverEstimate(Estimate):
 
 @dataclass(frozen=True, eq=False)
 class Registration:
-    """A sweep's place in the CT. When not ``ok``, any transform is only the best candidate."""
+    """A sweep's place in the CT. When not ``ok``, any transform is only the best candidate.
+
+    ``setup`` is that of the probe in the sweep, which frames must share to be tracked from it.
+    """
 
     ok: bool
     confidence: float
     ct_from_reference: Array | None
     reason: str | None = None
+    setup: ProbeSetup | None = None

@@ -8,6 +8,7 @@ from typing import overload
 import numpy as np
 
 from intraop.errors import InputError
+from intraop.geometry.probe import ProbeSetup
 from intraop.geometry.transforms import Array
 
 
@@ -26,9 +27,12 @@ class Frame:
         Pixel size ``(x, y)``.
     reference_from_image
         Tracked ultrasound only: an affine map from pixels ``(x, y, 0)`` to the tracker's
-        reference frame in mm. ``None`` while a marker is hidden.
+        reference frame in mm. ``None`` while a marker is hidden. A pose without scale takes
+        its pixel size from ``spacing_mm``.
     field
         X-ray only: true inside the shutter and collimator, where the file states them.
+    reference, depth_setting
+        Tracked ultrasound only: as in `ProbeSetup`.
     """
 
     image: Array
@@ -37,6 +41,8 @@ class Frame:
     spacing_mm: tuple[float, float] | None = None
     reference_from_image: Array | None = None
     field: Array | None = None
+    reference: str | None = None
+    depth_setting: str | None = None
 
     def __post_init__(self) -> None:
         if np.ndim(self.image) != 2 or np.size(self.image) == 0:
@@ -44,6 +50,24 @@ class Frame:
                 f"Frame {self.index} has shape {np.shape(self.image)}; "
                 "it needs one grey image of shape (rows, columns)."
             )
+        stated = self._pose_spacing()
+        if self.spacing_mm is not None and stated and max(abs(size - 1) for size in stated) < 1e-3:
+            scale = np.r_[np.broadcast_to(self.spacing_mm, 2), 1, 1]
+            object.__setattr__(self, "reference_from_image", self.reference_from_image * scale)
+
+    @property
+    def setup(self) -> ProbeSetup | None:
+        """The probe's set-up, if the frame has a pose."""
+        rows, columns = self.image.shape
+        spacing = self._pose_spacing()
+        return spacing and ProbeSetup((columns, rows), spacing, self.reference, self.depth_setting)
+
+    def _pose_spacing(self) -> tuple[float, float] | None:
+        pose = np.asarray(self.reference_from_image)
+        if pose.shape != (4, 4):
+            return None
+        across, down = np.linalg.norm(pose[:3, :2], axis=0).tolist()
+        return (across, down) if 0 < across * down < np.inf else None
 
 
 class LazyFrames(Sequence[Frame]):

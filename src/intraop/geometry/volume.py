@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from intraop.errors import InputError
 from intraop.geometry.transforms import Array, affine, apply
 
+_SPECK_MM3 = 10
+
 
 @dataclass(frozen=True, eq=False)
 class Volume:
@@ -21,10 +23,13 @@ class Volume:
     world_from_voxel
         Maps ``(i, j, k)`` to millimetres: LPS for a CT or mask, the tracker's reference frame
         for a compounded sweep.
+    frame_of_reference
+        The DICOM UID of that space, where the file states one.
     """
 
     array: Array
     world_from_voxel: Array
+    frame_of_reference: str | None = None
 
     def __post_init__(self) -> None:
         if self.array.ndim != 3:
@@ -48,7 +53,7 @@ class Volume:
 
     def with_array(self, array: Array) -> "Volume":
         """Other values on the same grid."""
-        return Volume(array, self.world_from_voxel)
+        return Volume(array, self.world_from_voxel, self.frame_of_reference)
 
     def corners(self) -> Array:
         """World positions of the eight corner voxels."""
@@ -59,6 +64,21 @@ class Volume:
         """World positions of the non-zero voxels, shape (n, 3)."""
         return apply(self.world_from_voxel, np.argwhere(self.array)[:, ::-1])
 
+    def centres(self) -> Array:
+        """The centre of each connected part of a mask, largest first, shape (n, 3).
+
+        Specks beside a larger part are left out.
+        """
+        from scipy import ndimage  # Slow to import.
+
+        mask = self.cropped()
+        parts, _ = ndimage.label(mask.array, np.ones((3, 3, 3)))
+        sizes = np.bincount(parts.ravel())[1:] * abs(np.linalg.det(mask.world_from_voxel))
+        least = min(_SPECK_MM3, sizes.max(initial=0))
+        order = [part + 1 for part in np.argsort(-sizes) if sizes[part] >= least]
+        centres = np.reshape(ndimage.center_of_mass(parts > 0, parts, order), (-1, 3))
+        return apply(mask.world_from_voxel, centres[:, ::-1])
+
     def cropped(self, margin: int = 1) -> "Volume":
         """The box of non-zero voxels, and ``margin`` voxels around it where the grid has them."""
         box = []
@@ -68,7 +88,8 @@ class Volume:
                 return self
             box.append(slice(max(used[0] - margin, 0), used[-1] + margin + 1))
         start = [part.start for part in reversed(box)]
-        return Volume(self.array[tuple(box)], self.world_from_voxel @ affine(np.eye(3), start))
+        grid = self.world_from_voxel @ affine(np.eye(3), start)
+        return Volume(self.array[tuple(box)], grid, self.frame_of_reference)
 
     def sample(self, points: ArrayLike, outside: float = 0.0, order: int = 1) -> Array:
         """Values at world points (..., 3) as float32: trilinear, or nearest with ``order=0``."""

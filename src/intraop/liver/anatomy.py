@@ -7,6 +7,7 @@ import numpy as np
 from intraop.errors import InputError
 from intraop.geometry import Array, Volume
 from intraop.geometry.fields import blurred, signed_distance
+from intraop.liver.mask_fit import check_masks_fit
 from intraop.liver.vessels import find_vessels
 
 DETAIL_MM, SURROUND_MM = 1.4, 4.0
@@ -27,7 +28,7 @@ class Anatomy:
     liver, vessels
         Volumes ``[slice, row, column]`` whose non-zero voxels are the organ and its veins.
     ct
-        Hounsfield units.
+        Hounsfield units. Masks that do not lie on its liver and vessels are refused.
 
     Attributes
     ----------
@@ -58,11 +59,15 @@ class Anatomy:
                 f"The liver mask spans {extent:.0f} mm, and a liver at most {MAX_LIVER_MM:.0f}. "
                 "Check its voxel size, and that it holds the liver alone."
             )
-        if vessels is None:
+        self.liver, self.ct = liver, ct
+        self.check_same_scan(liver, "liver")
+        if vessels is not None:
+            self.check_same_scan(vessels, "vessel")
+        else:
             if ct is None:
-                raise InputError("Give a vessel mask (--vessels), or a contrast CT (--ct).")
+                raise InputError("Give a vessel mask as `vessels`, or a contrast CT as `ct`.")
             vessels = find_vessels(ct, liver)
-        self.liver, self.vessels, self.ct = liver, vessels, ct
+        self.vessels = vessels
 
         lumen = _mask(vessels).resampled(self.grid(1.0, 18.0))
         coarse = blurred(lumen, 0.7).resampled(self.grid(2.0))
@@ -82,6 +87,18 @@ class Anatomy:
         detail = blurred(lumen, DETAIL_MM).resampled(self.grid(1.5))
         surround = blurred(coarse, SURROUND_MM).resampled(detail)
         self.contrast = detail.with_array(detail.array - surround.array)
+        if ct is not None:
+            check_masks_fit(ct, self.liver_distance, self.vessel_distance)
+
+    def check_same_scan(self, mask: Volume, name: str) -> None:
+        """Refuse a mask whose DICOM frame of reference is not the CT's, or else the liver's."""
+        for other, volume in (("CT", self.ct), ("liver mask", self.liver)):
+            known = volume and volume.frame_of_reference
+            if known and mask.frame_of_reference not in (None, known):
+                raise InputError(
+                    f"The {name} mask was drawn on another scan: "
+                    f"its frame of reference is not the {other}'s."
+                )
 
     def grid(self, spacing_mm: float, margin_mm: float = _MARGIN_MM) -> Volume:
         """An empty grid along the CT's axes around the liver."""
@@ -91,7 +108,7 @@ class Anatomy:
     def smooth_ct(self) -> Volume:
         """The CT around the liver at 1 mm, blurred enough to give gradients."""
         if self.ct is None:
-            raise InputError("The paper's method compares intensities, so it needs the CT (--ct).")
+            raise InputError("The paper's method compares intensities, so it needs the CT as `ct`.")
         return blurred(self.ct.resampled(self.vessel_distance), 1.4)
 
 

@@ -54,7 +54,8 @@ def compound(frames: Sequence[Frame], spacing_mm: float | None = None) -> Volume
     """The mean grey value of a sweep in the reference frame, as float32.
 
     Only the region of the screen that changes is used, which leaves out text and scales. The
-    default spacing is 0.5 mm, or as much more as keeps the volume near 12 million voxels.
+    default spacing is 0.5 mm, or as much more as keeps the volume near 12 million voxels. Frames
+    for which the first frame's calibration no longer holds are left out.
 
     Examples
     --------
@@ -65,10 +66,13 @@ def compound(frames: Sequence[Frame], spacing_mm: float | None = None) -> Volume
     """
     if spacing_mm is not None and not 0 < spacing_mm < np.inf:
         raise InputError(f"The voxel size must be a positive number, not {spacing_mm}.")
-    poses, extremes = [], None
-    for frame in frames:
-        if (pose := usable_pose(frame)) is not None:
-            poses.append(pose)
+    poses: dict[int, Array] = {}
+    extremes = first = None
+    for index, frame in enumerate(frames):
+        pose, setup = usable_pose(frame), frame.setup
+        first = first or setup
+        if pose is not None and first and setup and not first.conflict(setup):
+            poses[index] = pose
             low, high = extremes or (frame.image, frame.image)
             if frame.image.shape != low.shape:
                 raise InputError(f"The image changes size at frame {frame.index} of the sweep.")
@@ -76,20 +80,19 @@ def compound(frames: Sequence[Frame], spacing_mm: float | None = None) -> Volume
     if extremes is None:
         raise InputError("No frame of the sweep has a valid pose.")
     outline = changing_region(*extremes)
-    corners = np.vstack([apply(pose, outline) for pose in poses])
+    corners = np.vstack([apply(pose, outline) for pose in poses.values()])
     spacing_mm = spacing_mm or max(
         0.5, round((np.prod(np.ptp(corners, axis=0)) / _USUAL_VOXELS) ** (1 / 3), 1)
     )
     volume = Compounder(corners, spacing_mm)
 
     # Pixels far smaller than a voxel are averaged in blocks first.
-    step = max(int(spacing_mm / np.linalg.norm(poses[0][:3, :2], axis=0).max()), 1)
+    step = max(int(spacing_mm / np.linalg.norm(poses[min(poses)][:3, :2], axis=0).max()), 1)
     inside = cv2.fillConvexPoly(np.zeros(extremes[0].shape, np.float32), outline, 1)
     rows, columns = np.nonzero(_blocks(inside, step) > 0.99)
     pixels = np.column_stack([columns, rows]) * step + (step - 1) / 2
-    for frame in frames:
-        if (pose := usable_pose(frame)) is not None:
-            volume.add(apply(pose, pixels), _blocks(frame.image, step)[rows, columns])
+    for index, pose in poses.items():
+        volume.add(apply(pose, pixels), _blocks(frames[index].image, step)[rows, columns])
     return volume.mean()
 
 

@@ -40,7 +40,7 @@ def find_fan(image: Array) -> Array:
     out text, scales and panels.
     """
     step = _search_step(image)
-    small = _bytes(np.ascontiguousarray(image[step // 2 :: step, step // 2 :: step]))
+    small = as_bytes(np.ascontiguousarray(image[step // 2 :: step, step // 2 :: step]))
     screen = _quantiles(small, None, [0.02])[0]
     lit = cv2.blur(small, (3, 3)) > screen + 1
     lit &= cv2.morphologyEx(small, cv2.MORPH_GRADIENT, _SQUARE) > 0
@@ -62,7 +62,7 @@ def cut_out(image: Array, fan: Array, size: tuple[int, int] = CANVAS) -> Canvas:
     spare = np.maximum(scale, scale.max() / _MAX_STRETCH) * size - (high - low)
     low = np.maximum(low - spare * (0.5, 0.0), 0).astype(int)
     high = np.minimum(high + spare * (0.5, 1.0), image.shape[::-1]).astype(int)
-    grey = resized(_bytes(image[low[1] : high[1], low[0] : high[0]]), size)
+    grey = resized(as_bytes(image[low[1] : high[1], low[0] : high[0]]), size)
     scale = (high - low) / size
     offset = low + (scale - 1) / 2
     inside = np.zeros(grey.shape, np.uint8)
@@ -105,7 +105,8 @@ def _quantiles(grey: Array, mask: Array | None, shares: list[float]) -> Array:
     return np.searchsorted(counts, np.array(shares) * counts[-1])
 
 
-def _bytes(image: Array) -> Array:
+def as_bytes(image: Array) -> Array:
+    """The image as uint8. Any other type is stretched over its own range."""
     if image.dtype == np.uint8:
         return image
     values = np.nan_to_num(image.astype(np.float32), posinf=0, neginf=0)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,11 +11,12 @@ from intraop.geometry import Array, Device, Frame, Method, Registration, Volume
 from intraop.geometry.transforms import apply, fit_rigid, rms_distance
 from intraop.liver.anatomy import Anatomy
 from intraop.liver.compounding import compound_vessels
-from intraop.liver.features import Features, usable_pose
+from intraop.liver.features import Features
 from intraop.liver.match import Match
 from intraop.liver.scoring import sweep_confidence
-from intraop.liver.search import searches
+from intraop.liver.search import SweepSearch, searches
 from intraop.liver.segment import Segmenter
+from intraop.liver.stream import SweepCheck
 
 _MAX_FRAMES = 400
 """A longer sweep is thinned evenly, so that memory and time stay flat."""
@@ -42,27 +44,21 @@ class Sweep:
     def __init__(self, model: str | os.PathLike[str] | None = None, device: Device = "cpu") -> None:
         self._segmenter = Segmenter(model, device)
         self.parts: list[Features] = []
-        self._count, self._every = 0, 1
-        self._shape: tuple[int, ...] | None = None
+        self.check, self._every = SweepCheck(), 1
 
     def __len__(self) -> int:
-        """The number of frames that had a pose."""
-        return self._count
+        """The number of frames that were taken."""
+        return self.check.count
 
     def add(self, frame: Frame) -> None:
-        """Frames without a pose are skipped."""
-        pose = usable_pose(frame)
+        """Skips a frame with no pose, with a repeated image or pose, or of another set-up."""
+        pose = self.check.admit(frame)
         if pose is None:
             return
-        self._shape = self._shape or frame.image.shape
-        if frame.image.shape != self._shape:
-            raise InputError(
-                f"The image changes size at frame {frame.index} of the sweep, "
-                "so the calibration no longer holds."
-            )
-        if self._count % self._every == 0:
+        if len(self) == 1:
+            self.parts, self._every = [], 1
+        if (len(self) - 1) % self._every == 0:
             self.parts.append(Features.of(self._segmenter.segment(frame.image), pose))
-        self._count += 1
         if len(self.parts) > _MAX_FRAMES:
             self.parts, self._every = self.parts[::2], 2 * self._every
 
@@ -115,13 +111,27 @@ def register_sweep(
         frames, sweep = sweep, Sweep(model, device)
         for frame in frames:
             sweep.add(frame)
-    if not len(sweep):
+    registration = _placed(sweep.parts, search, anatomy, guess, device)
+    if not registration.ok and sweep.check.left_out:
+        reason = f"{registration.reason} Frames were left out: {sweep.check.left_out}"
+        return replace(registration, reason=reason)
+    return replace(registration, setup=sweep.check.setup)
+
+
+def _placed(
+    parts: list[Features],
+    search: SweepSearch,
+    anatomy: Anatomy,
+    guess: Array | None,
+    device: Device,
+) -> Registration:
+    if not parts:
         return Registration(False, 0.0, None, "No frame of the sweep has a valid pose.")
-    features = Features.joined(sweep.parts)
+    features = Features.joined(parts)
     if not features.shows_liver or features.vessel_mm < _LEAST_VESSEL_MM:
         reason = "The sweep shows too few vessels. Sweep slowly across the large veins."
         return Registration(False, 0.0, None, reason)
-    return judged(search(anatomy, sweep.parts, guess, device))
+    return judged(search(anatomy, parts, guess, device))
 
 
 def judged(match: Match) -> Registration:

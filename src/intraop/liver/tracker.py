@@ -8,18 +8,28 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from intraop.errors import InputError
-from intraop.geometry import Array, Device, Frame, LiverEstimate, Method, Status, TargetEstimate
+from intraop.geometry import (
+    Array,
+    Device,
+    Frame,
+    LiverEstimate,
+    Method,
+    Registration,
+    Status,
+    TargetEstimate,
+    Volume,
+)
 from intraop.geometry.transforms import apply, is_rigid
 from intraop.liver.anatomy import Anatomy
-from intraop.liver.features import Observation, usable_pose
+from intraop.liver.features import Observation
 from intraop.liver.search import searches
 from intraop.liver.search.refine import moved
 from intraop.liver.segment import Segmenter
 from intraop.liver.state import Belief, new_state
+from intraop.liver.stream import UNTIMED_STEP_S, Admission, StreamCheck
+from intraop.liver.targets import target_points
 from intraop.liver.warm_up import compile_kernels
 
-_UNTIMED_STEP_S = 0.1
-"""Frames without times count as this far apart, inside the breathing model only."""
 _FLOOR_MM, _BENDING = 0.8, 0.012
 """Error that no frame reveals: calibration, and bending per millimetre from the image's middle."""
 
@@ -32,13 +42,14 @@ class LiverTracker:
     anatomy
         The liver and its vessels in the CT.
     start
-        The 4×4 ``ct_from_reference`` at some point of the breath, usually from `register_sweep`.
+        What `register_sweep` gave, or a 4×4 ``ct_from_reference`` at some point of the breath.
     method
         ``"paper"`` is Wei et al.'s: shifts only, by gradient orientation. It needs the CT.
     independent
         Register every frame from ``start``, with no memory of the others.
     targets
-        Points (n, 3) in the CT, in LPS millimetres, to locate in every frame.
+        Points (n, 3) in the CT, in LPS millimetres, to locate in every frame; or a mask, for the
+        centre of each tumour. One that lies over 10 mm outside the liver is refused.
     model
         An ONNX file to use in place of the shipped network.
     device
@@ -58,21 +69,24 @@ class LiverTracker:
     def __init__(
         self,
         anatomy: Anatomy,
-        start: ArrayLike,
+        start: ArrayLike | Registration,
         *,
         method: Method = "default",
         independent: bool = False,
-        targets: ArrayLike | None = None,
+        targets: ArrayLike | Volume | None = None,
         model: str | os.PathLike[str] | None = None,
         device: Device = "cpu",
     ) -> None:
+        self._setup = None
+        if isinstance(start, Registration):
+            if not start.ok or start.ct_from_reference is None:
+                raise InputError(f"A registration that failed cannot be the start. {start.reason}")
+            self._setup, start = start.setup, start.ct_from_reference
         self._start = np.array(start, dtype=float)
         if not is_rigid(self._start):
             raise InputError("The start pose must be a 4×4 rotation and shift, without scale.")
         self._searches = searches(method)
-        self._targets = np.atleast_2d(np.zeros((0, 3)) if targets is None else targets) * 1.0
-        if self._targets.shape[1:] != (3,) or not np.isfinite(self._targets).all():
-            raise InputError("Targets must be finite (x, y, z) points in the CT.")
+        self._targets = target_points(targets, anatomy)
         self._segmenter, self._device = Segmenter(model, device), device
         self._pivot = apply(np.linalg.inv(self._start), anatomy.centre)
         self._independent = independent
@@ -86,7 +100,7 @@ class LiverTracker:
     def reset(self) -> None:
         """Forget all earlier frames."""
         self._state = new_state(self._search, self._pivot, self._independent)
-        self._shape: tuple[int, ...] | None = None
+        self._stream, self._status = StreamCheck(self._setup), Status.LOST
         self._count = 0
 
     def warm_up(self) -> None:
@@ -97,17 +111,18 @@ class LiverTracker:
         """Where the liver and the targets are in this frame. Losing them is a status, no error."""
         began = time.perf_counter()
         self._count += 1
-        time_s = self._count * _UNTIMED_STEP_S if frame.time_s is None else frame.time_s
-        reference_from_image = usable_pose(frame)
-        belief, centre = self._believe(frame, reference_from_image, time_s)
+        time_s = self._count * UNTIMED_STEP_S if frame.time_s is None else frame.time_s
+        admission = self._stream.admit(frame)
+        belief, centre = self._believe(frame, admission, time_s)
+        self._status = belief.status
         pose, targets = None, ()
         if belief.motion is not None and belief.covariance is not None:
             pose = moved(self._start, self._pivot, belief.motion)
             targets = tuple(  # type: ignore[assignment]
-                self._located(target, pose, belief.covariance, reference_from_image, centre)
+                self._located(target, pose, belief.covariance, admission.pose, centre)
                 for target in self._targets
             )
-        return LiverEstimate(
+        estimate = LiverEstimate(
             frame.index,
             frame.time_s,
             belief.status,
@@ -117,26 +132,25 @@ class LiverTracker:
             ct_from_reference=pose,
             targets=targets,
         )
+        return self._stream.review(frame, estimate)
 
     def predict(self, time_s: float) -> Array | None:
         """``ct_from_reference`` expected up to two seconds after the last frame, to cancel latency.
 
         ``None`` while lost, and where there is no breathing model: ``independent`` or the paper's.
         """
+        if self._status == Status.LOST:
+            return None
         motion = self._state.predicted(time_s).motion
         return None if motion is None else moved(self._start, self._pivot, motion)
 
-    def _believe(
-        self, frame: Frame, reference_from_image: Array | None, time_s: float
-    ) -> tuple[Belief, Array]:
+    def _believe(self, frame: Frame, admission: Admission, time_s: float) -> tuple[Belief, Array]:
         """What the frame shows, and the point in the reference frame around which it shows it."""
-        self._shape = self._shape or frame.image.shape
-        if frame.image.shape != self._shape:
-            reason = "The image has changed size, so the calibration no longer holds."
-            return Belief(Status.LOST, 0.0, reason=reason), self._pivot
-        if reference_from_image is None:
-            return self._state.predicted(time_s, "The frame has no valid pose."), self._pivot
-        observation = Observation(self._segmenter.segment(frame.image), reference_from_image)
+        if admission.lost:
+            return Belief(Status.LOST, 0.0, reason=admission.reason), self._pivot
+        if admission.pose is None:
+            return self._state.predicted(time_s, admission.reason), self._pivot
+        observation = Observation(self._segmenter.segment(frame.image), admission.pose)
         if not observation.features.shows_liver:
             return self._state.predicted(time_s, "The image shows no liver."), self._pivot
         return self._state.update(time_s, observation), observation.features.centre

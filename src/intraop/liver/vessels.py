@@ -62,7 +62,7 @@ def find_vessels(ct: Volume, liver: Volume) -> Volume:
     if strong.sum() < _LEAST_TREE_MM3 or strong.max() < _LEAST_TREE_MM3 / 6:
         raise InputError(
             "The CT shows no bright vessels in the liver. "
-            "Use its portal-venous phase, or give a vessel mask (--vessels)."
+            "Use its portal-venous phase, or give a vessel mask as `vessels`."
         )
     return grid.with_array(((sizes >= _SPECK_MM3) & (strong > 0))[branches])
 

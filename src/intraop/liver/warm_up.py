@@ -18,7 +18,7 @@ def compile_kernels(segmenter: Segmenter, searches: Searches, device: Device) ->
     segmenter.segment(np.zeros((48, 64), np.uint8))
     z, y, x = np.indices((24, 24, 24)) - 12
     liver, vessels = (Volume(a, np.eye(4)) for a in (x**2 + y**2 + z**2 < 120, x**2 + y**2 < 9))
-    anatomy = Anatomy(liver, vessels, vessels.with_array(np.float32(vessels.array)))  # type: ignore[arg-type]
+    anatomy = Anatomy(liver, vessels, liver.with_array(liver.array * np.float32(100)))
     inside, lumen = (each.array[12].astype(np.float32) for each in (liver, vessels))
     canvas = Canvas(np.uint8(inside), np.uint8(inside), np.ones(2), np.zeros(2))  # type: ignore[arg-type]
     seen = Segmentation(canvas, inside, inside, lumen, inside)

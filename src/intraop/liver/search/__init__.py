@@ -12,6 +12,8 @@ from intraop.liver.match import Match
 from intraop.liver.search import default, default_sweep, paper
 from intraop.liver.search.refine import Prior
 
+SweepSearch = Callable[[Anatomy, Sequence[Features], Array | None, Device], Match]
+
 
 class FrameSearch(Protocol):
     """Places one frame in the CT, as a motion from the pose that the search was made with."""
@@ -42,7 +44,7 @@ class Searches:
     """
 
     frames: Callable[[Anatomy, Array, Device], FrameSearch]
-    sweep: Callable[[Anatomy, Sequence[Features], Array | None, Device], Match]
+    sweep: SweepSearch
 
 
 _METHODS = {
