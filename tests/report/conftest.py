@@ -1,50 +1,33 @@
-import html
-import json
-import os
-import re
-import shutil
-import subprocess
-
 import pytest
 
 from intraop.report.page import page
+from tests.report.browser import PROGRAMS, installed, launched
 
-_DRIVER = """<script>
-const problems = [];
-addEventListener("error", (event) => problems.push(event.message));
-addEventListener("securitypolicyviolation", (event) => problems.push(event.blockedURI));
-const $ = (selector) => document.querySelector(selector);
-const settle = () => new Promise((done) => setTimeout(done, 200));
-const press = (key, more) =>
-  (dispatchEvent(new KeyboardEvent("keydown", { key, ...more })), settle());
-addEventListener("load", async () => {
-  await settle();
-  const result = await (async () => { %s })().catch((error) => problems.push(`${error}`));
-  document.body.textContent = JSON.stringify({ result, problems });
-});
-</script>"""
-_FLAGS = (
-    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync --window-size=1300,1000 --virtual-time-budget=20000"
-)
+
+@pytest.fixture(scope="session", params=PROGRAMS)
+def _launched(request, tmp_path_factory):
+    if not installed(request.param):
+        pytest.skip(f"needs {' and '.join(PROGRAMS[request.param])}")
+    with launched(request.param, tmp_path_factory.mktemp(request.param)) as browser:
+        yield browser
 
 
 @pytest.fixture
-def browse(tmp_path):
-    """Open sections in headless Chromium, run a script there, and give what it returns."""
-    chromium = shutil.which("chromium")
-    if not chromium:
-        pytest.skip("needs chromium")
+def browser(_launched):
+    """A script's error, a blocked request or text that leaves its canvas fails the test."""
+    yield _launched
+    problems = _launched.value("window.problems ?? []")
+    _launched.open("about:blank")
+    assert problems == []
 
-    def run(sections, script):
-        path = tmp_path / "report.html"
-        path.write_text(page(sections).replace("<body>", "<body>" + _DRIVER % script, 1), "utf-8")
-        flags = [*_FLAGS.split(), f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom"]
-        if hasattr(os, "geteuid") and os.geteuid() == 0:
-            flags.append("--no-sandbox")
-        ran = subprocess.run([chromium, *flags, path.as_uri()], capture_output=True, timeout=120)
-        answer = json.loads(html.unescape(re.search("<body>(.*)</body>", ran.stdout.decode())[1]))
-        assert answer["problems"] == []
-        return answer["result"]
 
-    return run
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens a report of these sections."""
+
+    def open_report(*sections, size=(1280, 640)):
+        (tmp_path / "report.html").write_text(page(sections), "utf-8")
+        browser.open((tmp_path / "report.html").as_uri(), size)
+        browser.wait_for("$$('.readout').every((each) => each.textContent)")
+
+    return open_report

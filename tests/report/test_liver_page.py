@@ -36,7 +36,8 @@ def sections(anatomy):
     ct_from_image = affine([[0.4, 0, 0], [0, 0, 1], [0, 0.5, 0]], VEIN - (40, 0, 30))
     pose, image = np.linalg.inv(moved) @ ct_from_image, np.zeros((150, 240), np.uint8)
     frames = [Frame(image, 0, reference_from_image=pose), Frame(image, 1)]
-    targets = (TargetEstimate(np.zeros(3), np.array([50.0, 70]), -4.0, 1.2),)
+    places = [(50.0, 70), (120, 2), (239, 149), (400, 75)]
+    targets = tuple(TargetEstimate(np.zeros(3), np.array(each), -27.0, 1.2) for each in places)
     estimates = [
         LiverEstimate(0, None, Status.OK, 1, 5, ct_from_reference=moved, targets=targets),
         LiverEstimate(1, None, Status.LOST, 0, 5, "No pose.", ct_from_reference=None),
@@ -79,18 +80,25 @@ def test_each_view_of_a_sweep_names_its_sides_rightly(sections):
         np.testing.assert_allclose(offset_mm, [toward[s] for s in figure["sides"][2:]], atol=2)
 
 
-def test_the_page_draws_the_target_and_frames_without_a_pose(browse, sections):
-    seen = browse(
-        sections,
-        """
-        const pane = $(".panes canvas");
-        const { data } = pane.getContext("2d").getImageData(0, 0, pane.width, pane.height);
-        const [x, y] = [50.5 / 240 * pane.width, 70.5 / 150 * pane.height].map(Math.floor);
-        const near = 4 * (y * pane.width + x - 8);
-        await press("ArrowRight");
-        return { target: [...data.slice(near, near + 3)], readout: $(".readout").textContent,
-          views: [...document.images].map((image) => image.naturalWidth > 0) };
-        """,
-    )
-    assert seen["target"][1] > 100 > seen["target"][2]
-    assert "No pose." in seen["readout"] and seen["views"] == [True] * 3
+@pytest.mark.parametrize("size", [(1280, 640), (640, 640), (360, 640)])
+def test_the_picture_status_controls_and_whole_labels_are_in_view(browser, show, sections, size):
+    show(*sections, size=size)
+    labels = " ".join(browser.value("$('.pane canvas').texts"))
+    assert all(f"Target {n}: 27 mm off plane, ±1.2 mm" in labels for n in (1, 2, 3))
+    assert "Target 4: 27 mm off plane, ±1.2 mm, outside the image" in labels
+    assert browser.value("document.documentElement.scrollWidth") <= size[0]
+    if size[0] >= 640:
+        assert browser.box(".controls")["bottom"] <= size[1]
+        assert browser.box(".pane canvas")["height"] > 300
+
+
+def test_the_page_draws_the_target_and_frames_without_a_pose(browser, show, sections):
+    show(*sections)
+    box = browser.box(".pane canvas")
+    scale = min(box["width"] / 240, box["height"] / 150)
+    x, y = np.array([box["width"], box["height"]]) / 2 + scale * np.array([50 - 119.5, 70 - 74.5])
+    _, green, blue = browser.value(f"colour($('.pane canvas'), {x - 8}, {y})")
+    assert green > 100 > blue
+    browser.press("Right")
+    browser.wait_for("$('.readout').textContent.includes('No pose.')")
+    assert browser.value("[...document.images].map((each) => each.naturalWidth > 0)") == [True] * 3

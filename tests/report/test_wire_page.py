@@ -1,3 +1,5 @@
+import json
+
 import cv2
 import numpy as np
 
@@ -5,10 +7,12 @@ from intraop import io
 from intraop.geometry import Curve, Frame, Status, WireEstimate
 from intraop.report.page import page
 from intraop.report.redact import Redaction
+from intraop.report.study import Row, index_page
 from intraop.report.timeline import MAX_PICTURES
 from intraop.report.video import write_videos
 from intraop.report.wire import wire_section
 from intraop.wire import MotionSignals
+from tests.report.browser import eventually
 
 MARKUP = '</script><img src=x onerror="document.title=1"> & $data'
 
@@ -18,46 +22,157 @@ def estimate(index, status=Status.OK, reason=None, curve=None):
     return WireEstimate(index, index / 15, status, 0.5, 5.0, reason, curve=curve)
 
 
-def test_stepping_doubtful_frames_clicks_and_text(browse):
-    frames = [Frame(np.full((100, 200), 10 * n, np.uint8), n) for n in range(20)]
-    estimates = [estimate(n) for n in range(20)]
-    estimates[7], estimates[15] = estimate(7, Status.UNCERTAIN, MARKUP), estimate(15, Status.LOST)
-    section = wire_section(lambda: estimates, frames, Redaction(frames))
-    seen = browse(
-        [section],
-        """
-        const colour = (canvas, x, y) => [...canvas.getContext("2d")
-          .getImageData(x * canvas.width, y * canvas.height, 1, 1).data].slice(0, 3);
-        const pane = $(".panes canvas"), seen = { steps: [] };
-        const keys = [["ArrowRight"], ["ArrowRight", true], ["d"], ["End"], ["d"]];
-        for (const [key, shiftKey] of keys) {
-          await press(key, { shiftKey });
-          seen.steps.push($(".readout").textContent);
-        }
-        seen.wire = colour(pane, 0.25, 37.5 / 100);
-        await press("o");
-        seen.hidden = colour(pane, 0.25, 37.5 / 100);
-        Object.assign($("[type=range]"), { value: 3 }).dispatchEvent(new Event("input"));
-        seen.scrubbed = $(".readout").textContent;
-        seen.strip = [1.5, 7.5, 15.5].map((n) => colour($(".timeline canvas"), n / 20, 0.5));
-        const box = pane.getBoundingClientRect();
-        for (const [x, y] of [[20, 80], [151, 9]]) pane.dispatchEvent(new MouseEvent("click", {
-          clientX: box.left + (x + 0.5) / 200 * box.width,
-          clientY: box.top + (y + 0.5) / 100 * box.height }));
-        await press(" ");
-        return { ...seen, ends: $("code").textContent, played: $(".readout").textContent,
-          title: document.title, text: document.body.innerText };
-        """,
+def section_of(count, others=(), **options):
+    """Frame ``n`` is ``n`` levels bright. Unless in ``others``, its wire is on row ``30 + n``."""
+    frames = [Frame(np.full((100, 200), n % 256, np.uint8), n) for n in range(count)]
+    estimates = {n: estimate(n) for n in range(count)} | {each.frame: each for each in others}
+    return wire_section(estimates.values, frames, Redaction(frames, keep_text=True), **options)
+
+
+def at(browser, x, y):
+    """Where a pixel of the 200×100 picture is in the window."""
+    box = browser.box(".pane canvas")
+    scale = min(box["width"] / 200, box["height"] / 100)
+    middle = np.array([box["x"] + box["width"] / 2, box["y"] + box["height"] / 2])
+    return middle + scale * np.array([x - 99.5, y - 49.5])
+
+
+def reads(browser, status, frame):
+    browser.wait_for(f"$('.readout').textContent.startsWith('{status}Frame {frame},')")
+
+
+def test_stepping_the_overlay_and_users_text(browser, show):
+    show(section_of(20, [estimate(7, Status.UNCERTAIN, MARKUP), estimate(15, Status.LOST)]))
+    for keys, status, frame in [
+        (["Right"], "ok", 1),
+        (["Shift", "Right"], "ok", 11),
+        (["d"], "lost", 15),
+        (["End"], "ok", 19),
+        (["d"], "uncertain", 7),
+    ]:
+        browser.press(*keys)
+        reads(browser, status, frame)
+    assert browser.text(".readout").endswith(MARKUP)
+    assert browser.value("document.title") == "intraop report"
+    box = browser.box(".pane canvas")
+    x, y = at(browser, 50, 37) - (box["x"], box["y"])
+    red, _, blue = browser.value(f"colour($('.pane canvas'), {x}, {y})")
+    assert red - blue > 100  # Amber, where frame 7's wire is.
+    browser.press("o")
+    hidden = browser.value(f"colour($('.pane canvas'), {x}, {y})")
+    np.testing.assert_allclose(hidden, [255 * 7 / 19] * 3, atol=2)
+    text = browser.text("body")
+    assert "not a medical device" in text and "18 of 20 frames are ok" in text
+
+
+def test_every_doubtful_mark_of_a_long_run_is_reached(browser, show):
+    lost = [*range(501, 3000, 12), *range(3100, 3200), 3400, 3401]
+    show(section_of(3600, [estimate(n, Status.LOST) for n in lost]))
+    strip = browser.box(".timeline canvas")
+    for frame in (501, 513, 525, 537, 549, 2997):  # Too many to have a picture each.
+        x = round(strip["x"] + (frame + 0.5) / 3600 * strip["width"])
+        assert browser.value(f"colour($('.timeline canvas'), {x - strip['x']}, 9)") == [248, 90, 90]
+        browser.drag((x, strip["y"] + 9))
+        reads(browser, "lost", frame)
+        cursor = browser.box(".timeline i")
+        assert abs(cursor["x"] + cursor["width"] / 2 - x) <= 1
+    for keys, frame in [("d", 3100), ("d", 3400), ("Shift D", 3100), ("Right", 3101)]:
+        browser.press(*keys.split())
+        reads(browser, "lost", frame)
+    assert browser.value("$('.pane canvas').texts") == [
+        "The report holds no picture of frame 3101."
+    ]
+
+
+def test_a_long_run_plays_at_its_own_speed(browser, show):
+    show(section_of(3000))
+    browser.value(  # A clock that the test turns.
+        "(window.requestAnimationFrame = (call) => (window.tick = call, 1)) && null"
     )
-    expected = ["okFrame 1,", "okFrame 11,", "lostFrame 15,", "okFrame 19,", "uncertainFrame 7,"]
-    assert all(step.startswith(start) for step, start in zip(seen["steps"], expected, strict=True))
-    assert "Frame 3," in seen["scrubbed"] and "Frame 3," not in seen["played"]
-    assert seen["wire"][0] - seen["wire"][2] > 100  # Amber, where frame 7's wire is.
-    np.testing.assert_allclose(seen["hidden"], [255 * 7 / 19] * 3, atol=2)
-    assert seen["strip"][1:] == [[251, 191, 36], [248, 90, 90]] and seen["strip"][0][0] < 50
-    assert seen["ends"] == "--ends 20,80 151,9"
-    assert seen["steps"][-1].endswith(MARKUP) and seen["title"] == "intraop report"
-    assert "not a medical device" in seen["text"] and "18 of 20 frames are ok" in seen["text"]
+    browser.click("Play")
+    browser.value("[0, 10_000].forEach((ms) => tick(ms))")
+    reads(browser, "ok", max(n for n in np.linspace(0, 2999, 240).round().astype(int) if n <= 150))
+
+
+def test_corrections_are_saved_as_an_init_file(browser, show):
+    earlier = {"frame": 19, "points": [[1, 2], [30, 40]]}
+    show(section_of(20, corrections=[earlier]))
+    browser.press("Right")
+    reads(browser, "ok", 1)
+    browser.drag(at(browser, 5, 5))
+    browser.click("Clear this frame")
+    for point in ((20, 80), (151, 9)):
+        browser.drag(at(browser, *point))
+    assert "--ends" not in browser.text(".corrections")  # That would mean frame 0.
+    arc = [(100 - 60 * np.cos(a), 60 + 30 * np.sin(a)) for a in np.linspace(0, np.pi, 9)]
+    for frame, gestures in (
+        (2, [[point] for point in arc]),
+        (3, [arc]),
+        (4, [[(180, 34), (180, 40), (180, 44)], [(5, 90), (60, 90)]]),
+    ):
+        browser.press("Right")
+        reads(browser, "ok", frame)
+        for gesture in gestures:
+            browser.drag(*(at(browser, *point) for point in gesture))
+    browser.press("z")
+    browser.click("Save corrections")
+    path = browser.downloads / "corrections.jsonl"
+    eventually(lambda: path.exists() and path.stat().st_size)
+    ends, *drawn = map(json.loads, path.read_text().splitlines())
+    assert ends["frame"] == 1 and drawn[-1] == earlier
+    np.testing.assert_allclose(ends["ends"], [(20, 80), (151, 9)], atol=0.4)
+    path.write_text("\n".join(map(json.dumps, drawn)))
+    curves = io.read_curves(path)
+    for frame in (2, 3):
+        assert curves[frame].project(arc)[0].max() < 1
+        np.testing.assert_allclose(curves[frame].points[[0, -1]], [arc[0], arc[-1]], atol=0.4)
+    np.testing.assert_allclose(curves[4].points[[0, -1]], [(20, 34), (180, 44)], atol=0.6)
+
+
+def test_clicks_on_the_first_frame_give_the_ends_option(browser, show):
+    show(section_of(3))
+    for point in ((20, 80), (151, 9)):
+        browser.drag(at(browser, *point))
+    assert "--ends 20,80 151,9" in browser.text(".corrections")
+
+
+def test_keys_go_to_the_player_in_use(browser, show):
+    show(section_of(3), section_of(4), size=(1280, 1600))
+    browser.press("End")
+    reads(browser, "ok", 2)
+    browser.value("$('#section1').scrollIntoView()")
+    browser.settle()
+    browser.press("Right")
+    browser.wait_for("$('#section1 .readout').textContent.includes('Frame 1,')")
+    browser.value("scrollTo(0, $('#section1').offsetTop - 800)")
+    browser.settle()
+    box = browser.box("#section0 .hint")
+    browser.drag((box["x"] + 5, box["y"] + 5))
+    browser.press("Home")
+    reads(browser, "ok", 0)
+    assert "Frame 1," in browser.text("#section1 .readout")
+
+
+def test_without_a_wire_there_is_a_next_step_and_each_missing_plot_has_a_reason(browser, show):
+    show(section_of(3, [estimate(n, Status.LOST) for n in range(3)]), size=(640, 640))
+    assert "mark it on any frame" in browser.text(".verdict")
+    omitted = browser.value("$$('.omitted').map((each) => each.textContent)")
+    assert len(omitted) == 4 and "1.5 s" in omitted[0] and "No wire was found" in omitted[3]
+    assert browser.box(".controls")["bottom"] <= 640 and browser.box(".pane canvas")["height"] > 250
+
+
+def test_a_study_keeps_its_reasons_in_view_and_its_reports_link_back(browser, tmp_path):
+    name, reason = "case #1 <b>", "The file is cut short, and holds half a frame. " * 3
+    rows = [Row(name, "ok", 1200, 1200, 0, 0, 0.9), Row("x" * 80, "failed", reason=reason)]
+    (tmp_path / name).mkdir()
+    (tmp_path / name / "report.html").write_text(page([section_of(2)], in_study=True), "utf-8")
+    (tmp_path / "index.html").write_text(index_page(rows, [name]), "utf-8")
+    browser.open((tmp_path / "index.html").as_uri(), (640, 640))
+    assert browser.box("tr.lost td:last-child")["right"] <= 640
+    assert browser.value("document.documentElement.scrollWidth") <= 640
+    browser.open(browser.value("$('td a').href"))
+    assert browser.text("h1") == name
+    assert browser.value("$('nav a').href") == (tmp_path / "index.html").as_uri()
 
 
 def test_a_long_noisy_run_stays_under_30_mb_and_shows_its_doubtful_frames():

@@ -42,12 +42,30 @@ class Section:
     facts: list[tuple[str, str]] = field(default_factory=list)
 
 
-def page(sections: Sequence[Section]) -> str:
-    html, style, script = (
-        files(__package__).joinpath(f"page.{kind}").read_text(encoding="utf-8")
-        for kind in ("html", "css", "js")
+def page(sections: Sequence[Section], in_study: bool = False) -> str:
+    """The report. One ``in_study`` shows its folder's name, and links to the study's index."""
+    return assembled(
+        "report.html",
+        ("base", "report"),
+        ("draw", "pane", "plot", "strip", "corrections", "player", "report"),
+        data=script_data({"sections": [vars(each) for each in sections], "in_study": in_study}),
     )
-    data = json.dumps([vars(s) for s in sections], separators=(",", ":"), allow_nan=False)
-    return Template(html).substitute(
-        style=style, script=script, version=__version__, data=data.replace("<", "\\u003c")
+
+
+def assembled(template: str, styles: Sequence[str], scripts: Sequence[str], **markup: str) -> str:
+    """A page from ``web/``, with its style sheets and scripts inside it, joined in order."""
+
+    def read(name: str) -> str:
+        return (files(__package__) / "web" / name).read_text(encoding="utf-8")
+
+    return Template(read(template)).substitute(
+        markup,
+        style="\n".join(read(f"{name}.css") for name in styles),
+        script="\n".join(['"use strict";', *(read(f"{name}.js") for name in scripts)]),
+        version=__version__,
     )
+
+
+def script_data(data: Any) -> str:
+    """JSON that cannot end the script element that holds it."""
+    return json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")

@@ -4,12 +4,10 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from html import escape
-from importlib.resources import files
-from string import Template
 from typing import Literal
 from urllib.parse import quote
 
-from intraop import __version__
+from intraop.report.page import assembled
 
 _COLOURS = {"doubtful": "uncertain", "failed": "lost", "waiting": "", "ok": "ok"}
 """In the page's order."""
@@ -43,13 +41,10 @@ def headline(rows: Sequence[Row]) -> str:
 def index_page(rows: Sequence[Row], reports: Collection[str]) -> str:
     """The cases that most need a look come first. Those named in ``reports`` link to theirs."""
     ranked = sorted(rows, key=lambda row: (list(_COLOURS).index(row.status), row.ok_share))
-    html, style = (
-        files(__package__).joinpath(name).read_text(encoding="utf-8")
-        for name in ("study.html", "page.css")
-    )
-    return Template(html).substitute(
-        style=style,
-        version=__version__,
+    return assembled(
+        "study.html",
+        ("base", "report", "study"),
+        (),
         headline=headline(rows),
         rows="\n".join(_table_row(row, row.name in reports) for row in ranked),
     )

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from intraop.geometry import Array, Frame, Status
 from intraop.geometry.estimate import Estimate
+from intraop.report.marks import Shot
 from intraop.report.page import Section
 from intraop.report.pictures import spread
 
@@ -32,6 +33,7 @@ class Timeline:
         self._columns: dict[str, array[float]] = defaultdict(lambda: array("d"))
         self._reasons: dict[str, int] = {"": 0}
         self._plots: list[tuple[str, str, Mapping[str, Array]]] = []
+        self._omitted: list[tuple[str, str]] = []
 
     def __len__(self) -> int:
         return len(self._columns["frame"])
@@ -51,21 +53,23 @@ class Timeline:
         for name, value in (row | numbers).items():
             self._columns[name].append(value)
 
-    def plot(self, title: str, unit: str, series: Mapping[str, ArrayLike]) -> None:
-        """One value a frame in each series; NaN leaves a gap. An empty plot is left out."""
+    def plot(self, title: str, unit: str, series: Mapping[str, ArrayLike], why_empty: str) -> None:
+        """One value a frame in each series; NaN leaves a gap. An empty plot becomes its reason."""
         values = {label: np.asarray(each, dtype=float) for label, each in series.items()}
         if any(np.isfinite(each).any() for each in values.values()):
             self._plots.append((title, unit, values))
+        else:
+            self._omitted.append((title, why_empty))
 
     def shots(
         self,
         estimates: Iterable[EstimateT],
         frames: Sequence[Frame] | Mapping[int, Frame],
-        draw: Callable[[Frame, EstimateT, int], dict[str, Any]],
-    ) -> list[dict[str, Any]]:
+        draw: Callable[[Frame, EstimateT, int], Shot],
+    ) -> list[Shot]:
         """Have the frames that are shown drawn, each within a number of bytes."""
         chosen = self._chosen(frames if isinstance(frames, Mapping) else None)
-        shots: list[Future[dict[str, Any]]] = []
+        shots: list[Future[Shot]] = []
         with ThreadPoolExecutor(max(min(cv2.getNumThreads(), 4), 1)) as pool:
             for estimate in (each for each in estimates if each.frame in chosen):
                 wait(shots[-8:-7])  # So that few frames are in memory at once.
@@ -74,14 +78,19 @@ class Timeline:
         return [shot.result() for shot in shots]
 
     def _chosen(self, available: Collection[int] | None) -> set[int]:
-        """The frames to show: evenly spread, with a third of the places kept for doubtful ones."""
-        frames, doubtful = self["frame"].astype(int), self["level"] > 0
+        """The frames to show: the first of each doubtful stretch, more of those, and of all."""
+        frames, levels = self["frame"].astype(int), self["level"]
         if available is not None:
             return set(frames.tolist()) & set(available)
         if len(frames) <= MAX_PICTURES:
             return set(frames.tolist())
-        rows = np.flatnonzero(doubtful)[spread(int(doubtful.sum()), MAX_PICTURES // 3)].tolist()
-        return set(frames[rows + spread(len(frames), MAX_PICTURES - len(rows))].tolist())
+        doubtful = np.flatnonzero(levels > 0)
+        firsts = doubtful[np.diff(doubtful, prepend=-2) > 1]
+        rows = set(firsts[spread(len(firsts), 2 * MAX_PICTURES // 3)].tolist())
+        for others, most in ((doubtful, MAX_PICTURES // 3), (np.arange(len(frames)), MAX_PICTURES)):
+            others = np.setdiff1d(others, list(rows))
+            rows |= set(others[spread(len(others), max(most - len(rows), 0))].tolist())
+        return set(frames[list(rows)].tolist())
 
     def section(self, title: str) -> Section:
         """A section with the verdict and the figures that every tracker has."""
@@ -107,8 +116,8 @@ class Timeline:
         ]
         return Section(title, level, verdict, tiles, notes)
 
-    def player(self, shots: Sequence[dict[str, Any]], **viewer: Any) -> dict[str, Any]:
-        """What ``page.js`` plays: ``shots`` are the pictured frames, each with its ``frame``."""
+    def player(self, shots: Sequence[Shot], **viewer: Any) -> dict[str, Any]:
+        """What ``web/player.js`` plays. ``shots`` are the pictured frames."""
         frames, times_s = self["frame"], self["time_s"]
         rows = np.union1d(self._rows(), np.searchsorted(frames, [s["frame"] for s in shots]))
         rows = rows.astype(int)
@@ -119,6 +128,7 @@ class Timeline:
         ]
         return viewer | {
             "count": len(self),
+            "stride": self._stride,
             "frames": frames[rows].astype(int).tolist(),
             "times": _numbers(times_s[rows] - times_s[0]),
             "levels": self["level"][rows].astype(int).tolist(),
@@ -126,6 +136,7 @@ class Timeline:
             "reason": self["reason"][rows].astype(int).tolist(),
             "reasons": list(self._reasons),
             "shots": shots,
+            "omitted": self._omitted,
             "plots": [
                 {
                     "title": title,
@@ -136,17 +147,17 @@ class Timeline:
             ],
         }
 
+    @property
+    def _stride(self) -> int:
+        return -(-len(self) // _MAX_ROWS)
+
     def _rows(self) -> Array:
-        """Every row, or of a very long run the worst of each few."""
-        step = -(-len(self) // _MAX_ROWS)
-        levels = np.pad(self["level"], (0, -len(self) % step), constant_values=-1)
-        return np.arange(0, len(self), step) + levels.reshape(-1, step).argmax(axis=1)
-
-
-def mark(layer: str, points: ArrayLike, shape: str = "line", label: str = "") -> dict[str, Any]:
-    """Something to draw over a picture, in the input's pixels: a line, loop, ring or cross."""
-    flat = np.round(np.ravel(points), 1).tolist()
-    return {"layer": layer, "shape": shape, "points": flat, "label": label}
+        """Every row, or of a very long run the worst of each few and each change of status."""
+        levels, step = self["level"], self._stride
+        blocks = np.pad(levels, (0, -len(self) % step), constant_values=-1).reshape(-1, step)
+        changes = np.flatnonzero(np.diff(levels, prepend=-1))
+        worst = np.arange(0, len(self), step) + blocks.argmax(axis=1)
+        return np.union1d(worst, changes[spread(len(changes), _MAX_ROWS)])
 
 
 def _numbers(values: Array) -> list[float | None]:

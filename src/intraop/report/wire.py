@@ -1,19 +1,23 @@
 """The report's section on a tracked guidewire."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from intraop.geometry import Array, Curve, Frame, WireEstimate
+from intraop.report.marks import Shot
 from intraop.report.page import Section
-from intraop.report.pictures import data_url
 from intraop.report.redact import Redaction
-from intraop.report.timeline import Timeline, mark
+from intraop.report.timeline import Timeline
+from intraop.report.wire_view import wire_shot
 from intraop.wire import MotionSignals
 
 _SIDE = 512
+_NEXT_STEP = (
+    "No frame shows a wire for certain. If you can see one, mark it on any frame of the report, "
+    "save the corrections, and track again with them."
+)
 
 
 def wire_section(
@@ -24,10 +28,12 @@ def wire_section(
     spacing_mm: tuple[float, float] | None = None,
     signals: MotionSignals | None = None,
     truth: Sequence[Curve | None] | None = None,
+    corrections: Sequence[Mapping[str, Any]] = (),
 ) -> Section:
     """``estimates`` gives them in order, as often as it is called.
 
-    ``frames`` is the run, or by index the few frames that are left of it.
+    ``frames`` is the run, or by index the few frames that are left of it. ``corrections`` are
+    those that the run was tracked with, each a ``frame`` with its ``points`` or its ``ends``.
     """
     scale, unit = (np.ones(2), "px") if spacing_mm is None else (np.array(spacing_mm), "mm")
     timeline = Timeline()
@@ -35,22 +41,38 @@ def wire_section(
         true_curve = truth[estimate.frame] if truth else None
         timeline.add(estimate, **_measures(estimate.curve, true_curve, scale))
     section = timeline.section("Guidewire")
+    if timeline["level"].all():
+        section.verdict += f" {_NEXT_STEP}"
     if truth and np.isfinite(timeline["error"]).any():
         section.tiles.insert(1, (f"{np.nanmean(timeline['error']):.2f} px", "mean error"))
-        timeline.plot("Error against the simulation's truth", "px", {"curve": timeline["error"]})
-    if signals:
-        timeline.plot("Breathing", unit, _by_axis(signals.breathing_px * scale))
-        timeline.plot("Heartbeat", unit, _by_axis(signals.heartbeat_px * scale))
-        if signals.heart_rate_bpm:
-            section.tiles.append((f"{signals.heart_rate_bpm:.0f} a minute", "heartbeat"))
+        error = {"curve": timeline["error"]}
+        timeline.plot("Error against the simulation's truth", "px", error, "")
+    no_motion = "It takes 1.5 s of frames that are ok."
+    if np.isnan(timeline["time_s"]).all():
+        no_motion = "The run states no frame rate; give it with --fps."
+    breathing = _by_axis(signals.breathing_px * scale) if signals else {}
+    heartbeat = _by_axis(signals.heartbeat_px * scale) if signals else {}
+    timeline.plot("Breathing", unit, breathing, no_motion)
+    timeline.plot("Heartbeat", unit, heartbeat, no_motion)
+    if signals and signals.heart_rate_bpm:
+        section.tiles.append((f"{signals.heart_rate_bpm:.0f} a minute", "heartbeat"))
     tip = np.column_stack([timeline["tip_x"], timeline["tip_y"]])
-    first = tip[np.isfinite(tip[:, 0]).argmax()]
-    timeline.plot("Wire tip, from where it began", unit, _by_axis(tip - first))
-    timeline.plot("Length of wire in view", unit, {"length": timeline["length"]})
+    first, never = tip[np.isfinite(tip[:, 0]).argmax()], "No wire was found."
+    timeline.plot("Wire tip, from where it began", unit, _by_axis(tip - first), never)
+    timeline.plot("Length of wire in view", unit, {"length": timeline["length"]}, never)
 
-    shots = timeline.shots(estimates(), frames, partial(_shot, truth, redaction))
+    def shot(frame: Frame, estimate: WireEstimate, most_bytes: int) -> Shot:
+        true_curve = truth[estimate.frame] if truth else None
+        picture = redaction.picture(frame.image, _SIDE)
+        return wire_shot(frame, picture, estimate, most_bytes, true_curve)
+
     layers = {"result": "Tracked wire"} | ({"other": "Truth"} if truth else {})
-    section.player = timeline.player(shots, panes=["X-ray"], layers=layers, ends=True)
+    section.player = timeline.player(
+        timeline.shots(estimates(), frames, shot),
+        panes=["X-ray"],
+        layers=layers,
+        corrections=list(corrections),
+    )
     section.notes += redaction.notes
     return section
 
@@ -69,26 +91,3 @@ def _measures(curve: Curve | None, truth: Curve | None, scale: Array) -> dict[st
         "length": np.hypot(*np.diff(points, axis=0).T).sum(),
         "error": truth.project(curve.points)[0].mean() if truth else np.nan,
     }
-
-
-def _shot(
-    truth: Sequence[Curve | None] | None,
-    redaction: Redaction,
-    frame: Frame,
-    estimate: WireEstimate,
-    most_bytes: int,
-) -> dict[str, Any]:
-    true_curve = truth[estimate.frame] if truth else None
-    marks = [mark("other", true_curve.resampled(3).points)] if true_curve else []
-    shot: dict[str, Any] = {"frame": estimate.frame, "size": frame.image.shape[::-1]}
-    if estimate.curve:
-        points = estimate.curve.points
-        points = points[np.r_[: len(points) - 1 : len(points) // 400 + 1, -1]]
-        marks += [
-            mark("result", points),
-            mark("result", points[0], "square", "catheter tip"),
-            mark("result", points[-1], "ring", "wire tip"),
-        ]
-        shot["focus"] = points[-1].round(1).tolist()
-    image = data_url(redaction.picture(frame.image, _SIDE), most_bytes)
-    return shot | {"images": [image], "marks": [marks]}
