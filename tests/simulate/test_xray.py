@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from intraop.geometry import Curve
-from intraop.simulate.xray import Conditions, wire_case
+from intraop.simulate.xray import Conditions, centre_lines, wire_case
 from intraop.simulate.xray.scene import Scene
 from intraop.simulate.xray.tubes import Tube
 from intraop.wire.preprocess import sample
@@ -81,3 +81,50 @@ def test_the_clutter_takes_its_share_of_the_motion(motion, clutter_motion):
     )
     before, after = (scene.metal(time_s)[0].points for time_s in (0, 1))
     assert (abs(after - before).max() > 1) == bool(motion and clutter_motion)
+
+
+@pytest.mark.parametrize("site", ["coronary", "peripheral", "valve"])
+def test_a_varied_wire_is_drawn_where_its_truth_lies(site):
+    for seed in range(6):
+        conditions = replace(PLAIN, varied=True, site=site, dip_over_noise=(40, 40))
+        case = wire_case(seed, 1, conditions, background=FLAT)
+        empty = wire_case(seed, 1, replace(conditions, wire=False), background=FLAT)
+        darker = empty[0].image.astype(np.float32) - case[0].image
+        assert np.mean(sample(darker, case.truth[0].points) > 1) > 0.85
+
+
+def test_an_end_is_in_view_only_if_the_wire_stops_inside_the_field():
+    seen = set()
+    for seed in range(40):
+        scene = Scene(np.random.default_rng(seed), Conditions(varied=True, clutter=False))
+        curve, *tips = scene.in_view(scene.ours, 0)
+        margins = scene.field.margin(*curve.points[[0, -1]].T)
+        assert all(tip or margin < 1.5 for tip, margin in zip(tips, margins, strict=True))
+        seen.add(tuple(tips))
+    assert len(seen) >= 3
+
+
+def test_a_second_wire_crosses_ours_and_leaves_it_as_it_was():
+    one, two = (wire_case(4, 1, replace(PLAIN, second_wire=more)) for more in (False, True))
+    assert np.array_equal(one.truth[0].points, two.truth[0].points)
+    assert two.truth[0].project(two.second_truth[0].points)[0].min() < 1
+
+
+def test_the_wire_slides_through_a_stent_whose_markers_are_dark():
+    case = wire_case(3, 40, replace(PLAIN, stent=True, dip_over_noise=(40, 40)), background=FLAT)
+    beyond = [
+        case.truth[n].length - case.truth[n].project(case.markers(n))[1][1] for n in range(40)
+    ]
+    assert np.ptp(beyond) > 20
+    assert sample(case[9].image.astype(np.float32), case.markers(9)).max() < 0.7 * 120
+    assert 4 < case.truth[9].project(case.struts(9)[0])[0].max() < 10
+
+
+def test_the_centre_line_of_a_vessel_runs_from_its_thick_end():
+    angle = np.linspace(0, np.pi, 400)
+    arc = 256 + 150 * np.column_stack([np.cos(angle), np.sin(angle)])
+    mask = np.zeros((512, 512), np.float32)
+    Tube(arc, np.linspace(20, 6, 400), 0.5, "flat").draw(mask)
+    line = centre_lines(mask > 0.35)[0]
+    assert np.median(Curve(arc).project(line)[0]) < 1
+    assert np.hypot(*(line[[0, -1]] - arc[[0, -1]]).T).max() < 15

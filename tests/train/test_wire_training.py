@@ -19,7 +19,7 @@ RUNS = [(list(CASE), {0: CASE.truth[0].reversed(), 2: CASE.truth[2].reversed()})
 
 
 def test_a_label_drawn_from_the_wire_tip_is_turned_round():
-    wire = labelled(np.random.default_rng(0), RUNS).wire
+    wire = labelled(np.random.default_rng(0), RUNS).wires[0]
     assert min(np.hypot(*(wire[0] - curve.points[0])) for curve in CASE.truth) < 0.01
 
 

@@ -9,9 +9,14 @@ from intraop.train.loop import FASTEST_TYPE
 
 
 class Muon(torch.optim.AdamW):
-    """Muon for the 3×3 and larger convolutions of ``network``, and AdamW for the rest."""
+    """Muon for the 3×3 and larger convolutions of ``network``, and AdamW for the rest.
 
-    def __init__(self, network: nn.Module, rate: float) -> None:
+    With ``relative``, each bank's steps are scaled by the size of its filters. That suits a network
+    whose batch normalisation has been folded into them, which leaves them of very different sizes.
+    """
+
+    def __init__(self, network: nn.Module, rate: float, relative: bool = False) -> None:
+        self._relative = relative
         filters = [p for p in network.parameters() if p.ndim == 4 and p.shape[-1] > 1]
         others = [p for p in network.parameters() if p.ndim != 4 or p.shape[-1] == 1]
         groups = [{"params": filters, "lr": rate}, {"params": others, "lr": 0.4 * rate}]
@@ -27,7 +32,8 @@ class Muon(torch.optim.AdamW):
                 weight.grad, 0.08
             )
             update = _orthogonal(weight.grad.lerp(momentum, 0.92).reshape(len(weight), -1))
-            weight.mul_(1 - 0.03 * rate).sub_(update.view(weight.shape), alpha=rate)
+            size = float(weight.norm()) / len(weight) ** 0.5 if self._relative else 1
+            weight.mul_(1 - 0.03 * rate).sub_(update.view(weight.shape), alpha=rate * size)
             weight.grad = None
         super().step()
 

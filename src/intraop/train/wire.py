@@ -2,33 +2,34 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-import cv2
 import numpy as np
 import torch
 from numpy.random import Generator
-from torch import Tensor, nn
-from torch.nn import functional
+from torch import nn
 
 from intraop.geometry import Array, Frame, Method, Status
-from intraop.simulate.xray.tubes import Tube
 from intraop.train import unet
 from intraop.train.loop import fit
 from intraop.train.muon import Muon
-from intraop.train.wire_examples import Example, LabelledRun, labelled, simulated
+from intraop.train.wire_examples import Angiogram, LabelledRun, labelled, simulated
+from intraop.train.wire_targets import crops, loss, turned
 from intraop.wire.analysis.metrics import compare, is_found
-from intraop.wire.preprocess import View, sample
+from intraop.wire.maps import EXIT, MAPS
+from intraop.wire.preprocess import View
 from intraop.wire.tracker import WireTracker
 
-STEPS = 32_000
-"""What the shipped model had."""
+STEPS = 52_000
+"""What the shipped model had in all."""
 FINE_TUNING_STEPS = 1_000
 
-_SHAPE = unet.Shape(2, 4, widths=[32, 64, 96, 128], depths=[1, 2, 2, 2], fold=4, unfold=2)
-_BATCH = {128: 24, 224: 8}  # crops of each side in a batch: many places, or much context
-_CROPS = [128] * 7 + [224]  # from each frame
-_REMEMBERED_BATCHES = 150
+_SHAPE = unet.Shape(2, MAPS, widths=[32, 64, 96, 128], depths=[1, 2, 2, 2], fold=4, unfold=2)
+_BATCH = {128: 16, 224: 6}  # crops of each side in a batch: many places, or much context
+_CROPS = [128] * 5 + [224] * 2  # from each frame
+_REMEMBERED_BATCHES = 200
+_RATE, _RATE_FOR_NEW_MAPS, _FINE_TUNING_RATE = 0.006, 0.002, 0.0002
 
 
 def train(
@@ -38,6 +39,7 @@ def train(
     *,
     steps: int,
     checkpoint: Path,
+    angiograms: Sequence[Angiogram] = (),
     start: Path | None = None,
     seed: int = 0,
 ) -> Iterator[tuple[int, float]]:
@@ -49,15 +51,15 @@ def train(
         Labelled real frames. If there are any, they make up a third of the examples.
     backgrounds
         Real runs that show no wire. Simulated wires are drawn over them and over generated ones.
+    angiograms
+        More backgrounds, whose vessels the simulated wires also follow.
     start
         A model to fine-tune. Without it, training starts afresh.
     checkpoint
         Training resumes from this file if it exists.
     """
     torch.manual_seed(seed)
-    network = unet.load(start) if start else unet.UNet(_SHAPE)
-    if not start:
-        nn.init.constant_(network.head.bias, -5.0)  # type: ignore[arg-type]
+    network, rate = _first_network(start)
     runs = [run for run in runs if run[1]]
     pools: dict[int, deque] = {
         side: deque(maxlen=count * _REMEMBERED_BATCHES) for side, count in _BATCH.items()
@@ -66,20 +68,18 @@ def train(
     def draw_batch(rng: Generator) -> list[Array]:
         # A frame costs as much to draw as several crops do to learn from, so each gives several.
         # They wait in a large pool, because a network soon learns a few frames by heart.
-        for _ in range(1 if pools[224] else 40):
+        for _ in range(rng.integers(2) if pools[224] else 40):
             real = runs and rng.random() < 1 / 3
-            example = labelled(rng, runs) if real else simulated(rng, backgrounds)
-            targets = _targets(example)
-            for side in _CROPS:
-                pools[side].append(_crop(rng, example, targets, side))
-        side = 224 if rng.random() < 0.3 else 128
-        chosen = rng.integers(len(pools[side]), size=_BATCH[side])
-        parts = map(torch.stack, zip(*(pools[side][index] for index in chosen), strict=True))
-        turns, mirror = int(rng.integers(4)), [3] * int(rng.integers(2))
-        return [part.rot90(turns, (2, 3)).flip(mirror).float().numpy() for part in parts]
+            example = labelled(rng, runs) if real else simulated(rng, backgrounds, angiograms)
+            for side, crop in zip(_CROPS, crops(rng, example, _CROPS), strict=True):
+                pools[side].append(crop)
+        side = int(rng.choice(list(_BATCH)))
+        return turned(
+            rng, [pools[side][n] for n in rng.integers(len(pools[side]), size=_BATCH[side])]
+        )
 
-    optimiser = Muon(network, 0.0003 if start else 0.006)
-    yield from fit(network, draw_batch, _loss, optimiser, steps, checkpoint, seed)
+    optimiser = Muon(network, rate, relative=start is not None)
+    yield from fit(network, draw_batch, loss, optimiser, steps, checkpoint, seed)
     unet.export(network, out, "wire")
     unet.quantise(out, [draw_batch(np.random.default_rng(n))[0] for n in range(4)])
 
@@ -119,46 +119,21 @@ def evaluate(
     return {name: float(np.mean(values)) for name, values in columns.items() if values}
 
 
-def _targets(example: Example) -> Array:
-    """The network's maps at half size: wire, any thin metal, catheter tip and wire tip."""
-    inside = example.inside[::2, ::2]
-    maps = np.zeros((4, *inside.shape), np.float32)
-
-    def mark(channel: int, points: Array, width: float) -> None:
-        Tube((points - 0.5) / 2, width, 1 - np.exp(-1)).draw(maps[channel])
-
-    if example.wire is not None:
-        mark(0, example.wire, 1.9)
-        if example.has_catheter:
-            mark(2, example.wire[[0, 0]], 2.6)
-        mark(3, example.wire[[-1, -1]], 2.4)
-    for points in example.lines or []:
-        mark(1, points, 1.9)
-    maps[1] = np.maximum(maps[0], maps[1])
-    return np.minimum(maps, 1) * inside
-
-
-def _crop(rng: Generator, example: Example, targets: Array, side: int) -> tuple[Tensor, ...]:
-    """An input, its targets, and the weight of each map. Most crops hold some of the wire."""
-    size = np.array(example.image.shape[::-1])
-    centre, choice = rng.uniform(0, size), rng.random()
-    if example.wire is not None and choice < 0.8:
-        appeal = np.ones(len(example.wire))
-        if choice > 0.6:  # Crossings are few, and are where a tracker goes wrong.
-            others = cv2.blur(targets[1] - targets[0], (7, 7)).clip(0)
-            appeal = 1e-4 + sample(others, example.wire / 2).astype(float)
-        anywhere = rng.choice(len(appeal), p=appeal / appeal.sum())
-        place = 0 if choice < 0.2 else -1 if choice < 0.45 else anywhere
-        centre = example.wire[place] + rng.uniform(-0.35, 0.35, 2) * side
-    x, y = (np.clip(centre - side / 2, 0, size - side) // 2).astype(int)
-    image = example.seen(rng, np.s_[2 * y : 2 * y + side, 2 * x : 2 * x + side])
-    maps = targets[:, y : y + side // 2, x : x + side // 2]
-    weights = np.reshape([1, 0.35 * (example.lines is not None), 2.5, 2.5], (4, 1, 1))
-    return tuple(torch.tensor(part).half() for part in (image, maps, weights))
-
-
-def _loss(logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
-    positive = torch.tensor([2.0, 2.0, 4.0, 4.0])[:, None, None]
-    return 30 * functional.binary_cross_entropy_with_logits(
-        logits, targets, weights, pos_weight=positive
-    )
+def _first_network(start: Path | None) -> tuple[unet.UNet, float]:
+    """The network to begin with, and the rate at which it is to learn."""
+    if start is None:
+        network = unet.UNet(_SHAPE)
+        nn.init.constant_(network.head.bias, -5.0)  # type: ignore[arg-type]
+        return network, _RATE
+    old = unet.load(start)
+    if old.shape.outputs == MAPS:
+        return old, _FINE_TUNING_RATE
+    # A model of format 1 has only the first four maps.
+    network, weights = unet.UNet(replace(old.shape, outputs=MAPS)), old.state_dict()
+    for name in "head.weight", "head.bias":
+        grown = torch.zeros_like(network.state_dict()[name])
+        grown[: len(weights[name])] = weights[name]
+        weights[name] = grown
+    weights["head.bias"].view(MAPS, -1)[EXIT] = -7.0
+    network.load_state_dict(weights)
+    return network, _RATE_FOR_NEW_MAPS

@@ -1,7 +1,7 @@
 """Labelled X-ray frames to train on: simulated over a lab's backgrounds, or its own."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import cv2
@@ -21,9 +21,13 @@ from intraop.wire.search.default.find import oriented
 LabelledRun = tuple[Sequence[Frame], Mapping[int, Curve | None]]
 """A run, and the wire in some of its frames. ``None`` marks a frame known to have no wire."""
 
-_GENERATED_BACKGROUNDS = 200
+Angiogram = tuple[Array, Sequence[Array]]
+"""A still of 512² with contrast and no wire, and the centre lines of its vessels."""
+
+_GENERATED_BACKGROUNDS = 300
 _LEVEL = 115.0
-_WITH_PAST = 0.6
+_WITH_PAST = 0.42
+_THIN, _THICK = 6.0, 11.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,14 +36,16 @@ class Example:
 
     Attributes
     ----------
-    wire
-        Points from catheter tip to wire tip; ``None`` without a wire.
-    lines
-        Other thin metal. ``None`` if it was not labelled.
+    wires
+        The points of each guidewire, toward its tip, whether in the field or not.
+    catheter_tips, wire_tips, exits
+        Points ``[n, (x, y)]``. At an exit, a wire passes the edge of the field.
+    lines, doubtful
+        Other thin metal, and what is nearly that. ``lines`` is ``None`` if it was not labelled.
     inside
         Where labels count: 1 in the field and 0 outside it.
-    mask
-        The round mask that a system applies after the noise.
+    mask, surround
+        What a system applies after the noise, and the grey level outside it.
     level, dip
         Brightness at the wire, and the depth of its body, which set the noise; ``dip`` is
         ``None`` for a frame that has noise of its own.
@@ -48,17 +54,23 @@ class Example:
     """
 
     image: Array
-    wire: Array | None
-    has_catheter: bool
-    lines: list[Array] | None
+    wires: list[Array]
+    catheter_tips: list[Array]
+    wire_tips: list[Array]
+    exits: list[Array]
     inside: Array
     mask: Array
-    level: float
-    dip: float | None
     past: Array | None
+    lines: list[Array] | None = None
+    doubtful: Sequence[Array] = ()
+    surround: float = 0.0
+    level: float = _LEVEL
+    dip: float | None = None
 
-    def shows_both_ends(self) -> bool:
-        return self.wire is not None and bool((sample(self.inside, self.wire[[0, -1]]) > 0.5).all())
+    def shows_one_whole_wire(self) -> bool:
+        ends = np.reshape(self.catheter_tips + self.wire_tips, (-1, 2))
+        whole = len(self.wires) == 1 and len(ends) == 2
+        return whole and bool((sample(self.inside, ends) > 0.5).all())
 
     def seen(self, rng: Generator, window: tuple[slice, slice], faintest: float = 1.0) -> Array:
         """The network's input for a window of the frame, as a random X-ray system would show it.
@@ -70,25 +82,20 @@ class Example:
         if self.dip is None:
             noise = self.level * log_uniform(rng, 0.002, 0.04)
         else:
-            dip = self.dip / (1 + detector.blur**2 / 2)
-            faintest *= 1 + max(detector.grain - 0.5, 0)
-            noise = self.level * min(dip / log_uniform(rng, faintest, 16), 0.2)
-        gain, treatment, quality = rng.uniform(0.5, 1.2), rng.random(), int(rng.integers(75, 96))
+            ratio = log_uniform(rng, faintest, rng.choice([4, 20]))
+            noise = self.level * min(self.dip / detector.loss / ratio, 0.2)
+        gain, border = rng.uniform(0.5, 1.25), _border(rng, self.image[window].shape)
 
         def exposed(clean: Array, noise: float, gain: float) -> Array:
-            image = detector.expose(rng, clean[window], self.level, noise)
-            grey = np.clip(image * self.mask[window] * gain, 0, 255).astype(np.uint8)
-            if treatment < 0.12:
-                jpeg = cv2.imencode(".jpg", grey, [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
-                return np.asarray(cv2.imdecode(jpeg, 0))
-            return cv2.bilateralFilter(grey, 5, 2 * noise, 2) if treatment < 0.18 else grey
+            image = detector.expose(rng, clean[window], self.level, noise) * gain * border
+            return detector.store(
+                self.surround + (image - self.surround) * self.mask[window], noise
+            )
 
         past = None
         if self.past is not None:
-            calmer, drift = (
-                max(rng.uniform(-0.4, 1), 0.42),
-                1 + 0.1 * rng.normal() * rng.random() ** 2,
-            )
+            calmer = max(rng.uniform(-0.4, 1), 0.42)
+            drift = 1 + 0.1 * rng.normal() * rng.random() ** 2
             past = exposed(self.past, calmer * noise, drift * gain)
         return compressed(local_contrast(exposed(self.image, noise, gain), past))
 
@@ -96,7 +103,8 @@ class Example:
 def simulated(
     rng: Generator,
     backgrounds: Sequence[Sequence[Frame]],
-    varied: float = 0.6,
+    angiograms: Sequence[Angiogram] = (),
+    varied: float = 0.85,
     with_past: float = _WITH_PAST,
 ) -> Example:
     """A simulated wire.
@@ -104,44 +112,77 @@ def simulated(
     The share ``varied`` of them reach beyond the coronary ranges, and the share ``with_past`` come
     with earlier frames.
     """
-    conditions = Conditions(
-        fps=log_uniform(rng, 6, 30),
-        contrast=rng.random() < 0.25,
-        clutter=rng.random() < 0.75,
-        advancing=rng.random() < 0.65,
-        wire=rng.random() < 0.93,
-        varied=rng.random() < varied,
-        motion=1 if rng.random() < 0.8 else log_uniform(rng, 0.01, 1.5),
-        clutter_motion=rng.choice([0, log_uniform(rng, 0.02, 0.5), 1], p=[0.4, 0.35, 0.25]),
-    )
-    scene, time_s = Scene(rng, conditions), rng.uniform(0.3, 3)
-    beam, mask = scene.field.masks()
-    whole = np.ones((SIDE, SIDE), np.float32)
-    behind, wire = _background(rng, backgrounds), scene.wire(time_s).points
-    background, past = behind(0), None
+    conditions, vessel = random_conditions(rng, varied), None
+    anatomy = _background(rng, backgrounds, angiograms)
+    if angiograms and conditions.varied and rng.random() < 0.22:
+        image, vessels = angiograms[int(rng.integers(len(angiograms)))]
+        vessel = vessels[rng.integers(len(vessels))] if vessels else None
+        if rng.random() < 0.4:  # The wire is in the contrast of the vessel that it follows.
+            conditions = replace(conditions, motion=0.02, contrast=False, subtracted=False)
+            anatomy, with_past = lambda _: _grey(image), 0
+    scene, time_s = Scene(rng, conditions, vessel), rng.uniform(0.3, 3)
+    devices = [wire.devices for wire in scene.wires]
+    dip = min(own.faintest * min(own.width / 2.3, 1) for own in devices or [scene.devices])
+    now = anatomy(0)
+    # A real background has noise of its own, which must not drown the wire.
+    grain = cv2.mean(cv2.absdiff(now, cv2.blur(now, (5, 5))) / (now + 10))[0]
+    power = min(log_uniform(rng, 0.7, 2.2), dip / (3 * grain + 1e-9))
+
+    def behind(frames: int) -> Array:
+        return _LEVEL * cv2.pow((anatomy(frames) if frames else now) / _LEVEL, power)
+
+    image, past = scene.image(behind(0), time_s), None
     if rng.random() < with_past:
         lags = [1] if rng.random() < 0.2 else rng.integers([1, 3], [3, 9]).tolist()
-        way = int(rng.choice([-1, 1], p=[0.8, 0.2]))  # A run may be tracked backwards.
-        earlier = [
-            behind(way * lag) * scene.transmission(time_s + way * lag / conditions.fps)
-            for lag in lags
-        ]
-        past = np.mean(earlier, axis=0) * beam
+        way = int(rng.choice([-1, 1], p=[0.7, 0.3]))  # A run may be tracked backwards.
+        times = [(way * lag, time_s + way * lag / conditions.fps) for lag in lags]
+        past = np.mean([scene.image(behind(frames), then) for frames, then in times], axis=0)
         if rng.random() < 0.05:  # The table has moved.
-            past = np.roll(
-                past, np.rint(rng.normal(0, log_uniform(rng, 1, 40), 2)).astype(int), (0, 1)
-            )
-    x, y = np.clip(wire, 0, SIDE - 1).astype(int).T
+            shift = np.rint(rng.normal(0, log_uniform(rng, 1, 40), 2)).astype(int)
+            past = np.roll(past, shift, (0, 1))
+    wires = [wire.at(time_s).points for wire in scene.wires]
+    metal = [(np.mean(tube.width), tube.points) for tube in scene.metal(time_s)]
+    carried = [
+        tube
+        for wire in [scene.ours, *scene.others]
+        for tube in wire.moved(wire.devices.catheter + wire.devices.riders, time_s)
+    ]
+    x, y = np.clip(scene.ours.at(time_s).points, 0, SIDE - 1).astype(int).T
+    grid = np.arange(SIDE, dtype=np.float32)
     return Example(
-        image=background * scene.transmission(time_s) * beam,
-        wire=wire if conditions.wire else None,
-        has_catheter=scene.devices.has_catheter,
-        lines=[tube.points for tube in scene.metal(time_s) if np.mean(tube.width) < 7],
-        inside=(whole * beam * mask > 0.62).astype(np.float32),
-        mask=whole * mask,
-        level=float(np.median(background[y, x])) + 1,
-        dip=scene.devices.dip * min(scene.devices.width / 2.3, 1),
+        image=image,
+        wires=wires,
+        catheter_tips=[
+            wire[0] for wire, own in zip(wires, devices, strict=True) if own.has_catheter
+        ],
+        wire_tips=[wire[-1] for wire in wires],
+        exits=[point for wire in wires for point in _exits(wire, scene.field.margin(*wire.T))],
+        inside=(scene.field.margin(grid, grid[:, None]) >= 0).astype(np.float32),
+        mask=scene.field.masks[1],
         past=past,
+        lines=[points for width, points in metal if width < _THIN],
+        doubtful=[points for width, points in metal if _THIN <= width < _THICK]
+        + [tube.points for tube in carried if np.mean(tube.width) < _THICK],
+        surround=scene.field.surround,
+        level=float(np.quantile(image[y, x], 0.7)) * 1.2 + 1,
+        dip=dip,
+    )
+
+
+def random_conditions(rng: Generator, varied: float) -> Conditions:
+    """Any kind of run. The share ``varied`` of them reach beyond the coronary ranges."""
+    is_varied = rng.random() < varied
+    return Conditions(
+        fps=log_uniform(rng, 6, 30),
+        contrast=rng.random() < 0.27,
+        clutter=rng.random() < 0.75,
+        advancing=rng.random() < 0.65,
+        wire=rng.random() < 0.94,
+        varied=is_varied,
+        motion=1 if rng.random() < 0.75 else log_uniform(rng, 0.01, 1.5),
+        clutter_motion=rng.choice([0, log_uniform(rng, 0.02, 0.5), 1], p=[0.35, 0.3, 0.35]),
+        second_wire=rng.random() < 0.15,
+        subtracted=is_varied and rng.random() < 0.07,
     )
 
 
@@ -153,16 +194,33 @@ def labelled(rng: Generator, runs: Sequence[LabelledRun]) -> Example:
     padding = [(0, max(SIDE - side, side % 2)) for side in view.image.shape]
     image = np.pad(_grey(view.image), padding, mode="edge")
     inside = np.pad(np.ones(view.image.shape, np.float32), padding)
-    wire = None
+    wires = []
     if curve is not None:
         curve = Curve(view.from_input(curve.points)).spline(1.0)
-        wire = oriented(curve, look(_shipped_network(), view, curve)).points
+        wires = [oriented(curve, look(_shipped_network(), view, curve)).points]
+    starts, tips = ([w[end] for w in wires if view.holds(w[end], margin=-6)] for end in (0, -1))
     past = None
     if index and rng.random() < _WITH_PAST:
         before = View(frames[max(index - int(rng.integers(1, 5)), 0)]).image
         if before.shape == view.image.shape:
             past = np.pad(_grey(before), padding, mode="edge")
-    return Example(image, wire, True, None, inside, np.ones_like(image), _LEVEL, None, past)
+    return Example(image, wires, starts, tips, [], inside, np.ones_like(image), past)
+
+
+def _exits(wire: Array, margin: Array) -> Array:
+    """Where a wire passes a blade or a mask. The image's own edge needs no map."""
+    passing = wire[:-1][np.diff(margin < 0)]
+    return passing[(abs(passing - (SIDE - 1) / 2) < SIDE / 2 - 2).all(axis=1)]
+
+
+def _border(rng: Generator, shape: tuple[int, ...]) -> Array | float:
+    """A gain that is 1, except that now and then the last few rows or columns are off."""
+    if rng.random() > 0.12:
+        return 1.0
+    gain, count = np.ones(shape, np.float32), int(log_uniform(rng, 1, 6))
+    for turns in rng.integers(4, size=2):
+        np.rot90(gain, turns)[:count] = rng.choice([rng.uniform(0, 0.9), 1.6], p=[0.8, 0.2])
+    return gain
 
 
 @cache
@@ -177,23 +235,32 @@ def _grey(image: Array) -> Array:
 
 @cache
 def _generated(seed: int) -> Array:
-    return Anatomy(np.random.default_rng([1, seed])).image(np.zeros(2))
+    return Anatomy(np.random.default_rng([1, seed]), varied=True).image(np.zeros(2))
 
 
-def _background(rng: Generator, runs: Sequence[Sequence[Frame]]) -> Callable[[int], Array]:
+def _background(
+    rng: Generator, runs: Sequence[Sequence[Frame]], angiograms: Sequence[Angiogram]
+) -> Callable[[int], Array]:
     """Real or generated anatomy, as a function of the number of frames from now.
 
-    It is turned and zoomed, has its contrast changed, and may have text on it.
+    It is turned and zoomed, and may have text or marks on it.
     """
-    run = runs[int(rng.integers(len(runs)))] if runs and rng.random() < 0.75 else None
+    run = runs[int(rng.integers(len(runs)))] if runs and rng.random() < 0.65 else None
+    if angiograms and rng.random() < 0.22:
+        run = [Frame(angiograms[int(rng.integers(len(angiograms)))][0])]
     now = int(rng.integers(len(run) if run else _GENERATED_BACKGROUNDS))
+    if run and rng.random() < 0.3:
+        now %= 3  # A run's first frames have no contrast.
     turn = rng.uniform(0, 360) if rng.random() < 0.6 else 0
-    zoom, power = log_uniform(rng, 0.75, 1.4), log_uniform(rng, 0.7, 1.8)
+    zoom = log_uniform(rng, 0.65, 1.4)
     letters, shade = np.zeros((SIDE, SIDE), np.uint8), float(rng.choice([20, 240]))
     for _ in range(rng.integers(1, 5) if rng.random() < 0.08 else 0):
         text = "".join(map(chr, rng.integers(40, 91, rng.integers(2, 12))))
         place = rng.integers(0, SIDE, 2).tolist()
         cv2.putText(letters, text, place, cv2.FONT_HERSHEY_SIMPLEX, rng.uniform(0.4, 0.9), [255])
+    for _ in range(rng.integers(1, 6) if rng.random() < 0.04 else 0):  # Someone's marks
+        x, y, size = *rng.integers(100, SIDE - 100, 2), rng.integers(4, 11)
+        letters[y : y + size, x : x + size] = 255
 
     def later(frames: int) -> Array:
         if run:
@@ -204,7 +271,6 @@ def _background(rng: Generator, runs: Sequence[Sequence[Frame]]) -> Callable[[in
         warp = cv2.getRotationMatrix2D(centre.tolist(), turn, zoom)
         warp[:, 2] += SIDE / 2 - centre
         image = cv2.warpAffine(image, warp, (SIDE, SIDE), borderMode=cv2.BORDER_REFLECT)
-        image = _LEVEL * (image / _LEVEL) ** power
         image[letters > 127] = shade
         return image
 

@@ -39,10 +39,12 @@ def train_trees(
     frames: list[tuple[Array, Curve]] = []
     while len(frames) < images:
         real = runs and rng.random() < 1 / 3
-        example = labelled(rng, runs) if real else simulated(rng, backgrounds, 0.4, with_past=0)
-        if example.wire is not None and example.has_catheter and example.shows_both_ends():
+        example = (
+            labelled(rng, runs) if real else simulated(rng, backgrounds, varied=0.4, with_past=0)
+        )
+        if example.shows_one_whole_wire():
             image = example.seen(rng, np.s_[:, :], faintest=1.5)[0]
-            frames.append((image.astype(np.float16), Curve(example.wire)))
+            frames.append((image.astype(np.float16), Curve(example.wires[0])))
     trees = []
     for part in fields(Detectors):
         windows: list[Array] = []

@@ -17,6 +17,13 @@ CELL = 2
 STEP = 3.0
 """Pixels between the points of a traced path."""
 
+MAPS = 9
+GUIDEWIRE, METAL, CATHETER_TIP, WIRE_TIP, EXIT = range(5)
+TOWARD_TIP, ORIENTATION = np.s_[5:7], np.s_[7:9]
+"""The network's outputs."""
+ORIENTATION_GAIN = 5.0
+"""The length of a sure orientation, at which the steps of an 8-bit output hardly matter."""
+
 _BLOCK = 32  # The network needs sides that are multiples of this.
 _MARGIN = 56
 _BAND = 5.0  # The width in pixels of the line that the network draws.
@@ -140,7 +147,7 @@ def look(network: Network, view: View, around: Curve | None = None) -> Evidence:
     spare = start + extent - (right, bottom)
     if spare.any():
         layers = np.pad(layers, [(0, 0), (0, spare[1]), (0, spare[0])])
-    logits = network(compressed(layers)[None])[0]
+    logits = network(compressed(layers)[None])[0, :4]
 
     maps = np.zeros((4, *padded[::-1] // CELL), np.float32)
     left, top, right, bottom = left // CELL, top // CELL, right // CELL, bottom // CELL

@@ -5,14 +5,14 @@ import numpy as np
 from numpy.random import Generator
 
 from intraop.geometry import Array
-from intraop.simulate.xray.shapes import SIDE, clouds, unit, walk_through, wander
+from intraop.simulate.xray.shapes import SIDE, clouds, log_uniform, unit, walk, walk_through, wander
 from intraop.simulate.xray.tubes import Tube
 
 
 class Anatomy:
     """Bones and soft tissue that stay still, and a diaphragm that moves with breathing."""
 
-    def __init__(self, rng: Generator) -> None:
+    def __init__(self, rng: Generator, varied: bool = False) -> None:
         texture = rng.uniform(0.4, 1.6)
         still = 0.14 * clouds(rng, 200) + 0.05 * clouds(rng, 70)
         patches = np.abs(clouds(rng, 150))
@@ -28,6 +28,10 @@ class Anatomy:
         centre = np.array([rng.uniform(50, 460), rng.uniform(600, 760)])
         self._diaphragm = rng.uniform(0, 0.5) * _dome(rng, centre, rng.uniform(260, 380))
         self._brightness = rng.uniform(100, 150)
+        if varied:
+            for extra, chance in (_flat_bones, 0.6), (_markings, 0.5), (_bench, 0.25):
+                self._still += extra(rng) if rng.random() < chance else 0
+            self._still -= self._still.mean()
 
     def image(self, breathing_px: Array) -> Array:
         """Grey levels, mostly within 0 to 255."""
@@ -95,3 +99,54 @@ def _spine(rng: Generator) -> list[Tube]:
             dips = dip * 0.4 * np.clip(1 + 0.6 * wander(rng, 70, 6), 0, 2)
             tubes.append(Tube(centre + side * 0.45 * height * across + ring, 4, dips))
     return tubes
+
+
+def _flat_bones(rng: Generator) -> Array:
+    """A pelvis or skull: winding outlines, each a step with a thin cortex along it, and grain."""
+    attenuation = np.zeros((SIDE, SIDE), np.float32)
+    for _ in range(rng.integers(1, 4)):
+        scale = rng.uniform(90, 260)
+        height = cv2.GaussianBlur(clouds(rng, scale), (0, 0), 4) - rng.uniform(0, 0.8)
+        depth = height / (np.hypot(*np.gradient(height)) + 0.2 / scale)
+        inside = 0.5 + 0.5 * np.tanh(depth / rng.uniform(0.6, 2))
+        rim = inside * np.exp(-np.abs(depth) / log_uniform(rng, 1.5, 8))
+        rim *= np.clip(1 + 0.7 * clouds(rng, 45), 0, 3)
+        grain = rng.uniform(0, 0.15) * clouds(rng, rng.uniform(2.5, 6))
+        attenuation += log_uniform(rng, 0.04, 0.25) * (
+            inside * (1 + grain) + rng.uniform(0, 2) * rim
+        )
+    return attenuation
+
+
+def _markings(rng: Generator) -> Array:
+    """The short, soft streaks and mottle of lungs and bowel."""
+    attenuation = rng.uniform(0, 0.04) * clouds(rng, rng.uniform(6, 14)) * np.abs(clouds(rng, 160))
+    for _ in range(rng.integers(10, 60)):
+        steps = int(log_uniform(rng, 15, 130))
+        points = walk(rng.uniform(0, SIDE, 2), rng.uniform(0, 7), 0.03 * wander(rng, steps, 8))
+        dip = log_uniform(rng, 0.02, 0.13) * np.sin(np.linspace(0, np.pi, steps + 1))
+        Tube(points, log_uniform(rng, 2.5, 9), dip).draw(attenuation)
+    return attenuation
+
+
+def _bench(rng: Generator) -> Array:
+    """A phantom on a bench: plates, screws and branching tubes."""
+    attenuation = np.zeros((SIDE, SIDE), np.float32)
+    for _ in range(rng.integers(5, 18)):
+        steps, kind = int(log_uniform(rng, 20, 500)), rng.choice(["plate", "screw", "tube", "tube"])
+        start, heading = rng.uniform(0, SIDE, 2), rng.integers(4) * np.pi / 2 + rng.normal(0, 0.1)
+        if kind == "tube":
+            points = walk(start, rng.uniform(0, 7), 0.012 * wander(rng, steps, 20))
+            profile, width = rng.choice(["rod", "hollow"]), log_uniform(rng, 8, 45)
+            Tube(points, width, rng.uniform(0.08, 0.35), profile, True).draw(attenuation)
+        elif kind == "screw":
+            Tube(walk(start, heading, np.zeros(2)), rng.uniform(8, 30), 0.6, "flat").draw(
+                attenuation
+            )
+        else:
+            box = cv2.boxPoints(
+                (start.tolist(), (steps, log_uniform(rng, 10, 200)), np.degrees(heading))
+            )
+            plate = cv2.fillPoly(np.zeros_like(attenuation), [box.astype(np.int32)], [1])
+            attenuation += log_uniform(rng, 0.1, 0.9) * cv2.GaussianBlur(plate, (0, 0), 0.9)
+    return attenuation

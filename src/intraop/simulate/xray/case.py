@@ -21,6 +21,10 @@ class WireCase(LazyFrames):
     ----------
     truth
         The wire in each frame, from catheter tip to wire tip or to the edge of the field.
+    tips_in_view
+        For each frame, whether that curve starts at the catheter's tip and ends at the wire's.
+    second_truth
+        Like ``truth``, for the second wire.
     breathing_px
         The shift ``(x, y)`` that breathing gives the wire in each frame.
     """
@@ -32,25 +36,47 @@ class WireCase(LazyFrames):
         conditions: Conditions,
         background: Sequence[Array] | None,
         size: int,
+        vessel: Array | None,
     ) -> None:
         rng = np.random.default_rng(seed)
         self._seed, self._size, self._background = seed, size, background
-        self._scene = Scene(rng, conditions)
+        self._scene = Scene(rng, conditions, vessel)
         self._detector = Detector.random(rng, conditions.varied)
         dip_over_noise = rng.uniform(*conditions.dip_over_noise)
-        self._anatomy = Anatomy(rng) if background is None else None
-        self._beam, self._mask = self._scene.field.masks()
+        self._anatomy = Anatomy(rng, conditions.varied) if background is None else None
         self._times = np.arange(frames) / conditions.fps
-        zoom = size / SIDE
-        self.truth: list[Curve | None] = [
-            curve and Curve((curve.points + 0.5) * zoom - 0.5)
-            for curve in map(self._scene.truth, self._times)
+        scene, zoom = self._scene, size / SIDE
+        views = [scene.in_view(scene.ours, time_s) for time_s in self._times]
+        self.truth = [self._zoomed(view[0] if conditions.wire else None) for view in views]
+        self.tips_in_view = [view[1:] for view in views]
+        self.second_truth = [
+            self._zoomed(scene.in_view(scene.others[0], time_s)[0] if scene.others else None)
+            for time_s in self._times
         ]
-        self.breathing_px = zoom * np.array([self._scene.motion.breathing(t) for t in self._times])
-        x, y = np.clip(self._scene.wire(0).points, 0, SIDE - 1).astype(int).T
-        self._level = max(float(np.median(self._behind(0)[y, x])), 1.0)
+        self.breathing_px = zoom * np.array([scene.motion.breathing(t) for t in self._times])
+        x, y = np.clip(scene.ours.at(0).points, 0, SIDE - 1).astype(int).T
+        behind = scene.image(self._behind(0), 0) if conditions.subtracted else self._behind(0)
+        self._level = max(float(np.median(behind[y, x])), 1.0)
+        dip = scene.devices.faintest
+        if conditions.varied:
+            dip *= min(scene.devices.width / 2.3, 1) / self._detector.loss
         # Smaller pixels each catch fewer quanta.
-        self._noise = self._level * self._scene.devices.dip / dip_over_noise * zoom
+        self._noise = self._level * dip / dip_over_noise * zoom
+
+    def markers(self, index: int) -> Array:
+        """The centres ``[2, (x, y)]`` of the stent's markers in a frame, proximal first."""
+        return np.array([points.mean(axis=0) for points in self._of_stent("markers", index)])
+
+    def struts(self, index: int) -> list[Array]:
+        """The centre line ``[n, (x, y)]`` of each of the stent's struts in a frame."""
+        return self._of_stent("struts", index)
+
+    def _of_stent(self, part: str, index: int) -> list[Array]:
+        tubes = self._scene.ours.moved(getattr(self._scene.devices.stent, part), self._times[index])
+        return [(tube.points + 0.5) * self._size / SIDE - 0.5 for tube in tubes]
+
+    def _zoomed(self, curve: Curve | None) -> Curve | None:
+        return curve and Curve((curve.points + 0.5) * self._size / SIDE - 0.5)
 
     @property
     def frames(self) -> Sequence[Frame]:
@@ -61,12 +87,12 @@ class WireCase(LazyFrames):
 
     def _frame(self, index: int) -> Frame:
         time_s = float(self._times[index])
-        clean = self._behind(index) * self._scene.transmission(time_s) * self._beam
+        clean = self._scene.image(self._behind(index), time_s)
         rng = np.random.default_rng([self._seed, index])
         image = self._detector.expose(rng, self._sized(clean), self._level, self._noise)
-        image *= self._sized(self._mask) if isinstance(self._mask, np.ndarray) else 1
+        surround, mask = self._scene.field.surround, self._sized(self._scene.field.masks[1])
+        grey = self._detector.store(surround + (image - surround) * mask, self._noise)
         spacing = _FIELD_MM / self._size
-        grey = np.clip(image + 0.5, 0, 255).astype(np.uint8)
         return Frame(grey, index, time_s, (spacing, spacing))
 
     def _behind(self, index: int) -> Array:
@@ -88,10 +114,12 @@ def wire_case(
     *,
     background: Sequence[Array] | None = None,
     size: int = SIDE,
+    vessel: Array | None = None,
 ) -> WireCase:
     """A run of ``size`` pixels square.
 
     ``background`` is a real run without a wire, in grey levels up to 255, which is played back
-    and forth under the devices. Without one, the anatomy is generated.
+    and forth under the devices. Without one, the anatomy is generated. ``vessel`` is a path
+    ``[n, (x, y)]`` at 512² for the wire to follow, such as one of `centre_lines`.
     """
-    return WireCase(seed, frames, conditions or Conditions(), background, size)
+    return WireCase(seed, frames, conditions or Conditions(), background, size, vessel)

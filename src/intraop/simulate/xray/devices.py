@@ -4,15 +4,20 @@ import numpy as np
 from numpy.random import Generator
 
 from intraop.geometry import Array
+from intraop.simulate.xray import riders
 from intraop.simulate.xray.detector import Field
-from intraop.simulate.xray.shapes import SIDE, bend, log_uniform, walk, wander
+from intraop.simulate.xray.routes import Route, Site
+from intraop.simulate.xray.shapes import bend, log_uniform, walk, wander
 from intraop.simulate.xray.tubes import Tube
 
 _SHORTEST = 70
+_APPROACH = 640
+_WITH_CATHETER = {"coronary": 0.8, "peripheral": 0.55, "valve": 0.5}
+_WIDTHS = {"coronary": (1.3, 4.2), "peripheral": (1.3, 6.5), "valve": (2.0, 5.5)}
 
 
 class Devices:
-    """A wire in its vessel, at rest. ``varied`` reaches far beyond coronary wires.
+    """A wire on its route, at rest. Without a ``site``, it keeps to the coronary ranges.
 
     Attributes
     ----------
@@ -20,37 +25,40 @@ class Devices:
         The vessel that the wire follows, from the catheter's tip on.
     approach
         The catheter's path, from its tip back out of the image.
+    faintest
+        The dip that has to stand out from the noise if the whole wire is to be seen.
     """
 
-    def __init__(self, rng: Generator, field: Field, varied: bool) -> None:
-        self.route, self._length, heading = _route(rng, field, varied)
-        curvature = 0.003 * wander(rng, 640, 50)
-        for _ in range(2):
-            curvature += bend(640, rng.uniform(15, 140), rng.uniform(14, 35), rng.uniform(-2, 2))
-        self.has_catheter = not varied or rng.random() < 0.85
-        if not self.has_catheter:
-            curvature *= 0.4
-        self.approach = walk(self.route[0], heading + np.pi, curvature)
-
-        self.dip = log_uniform(rng, 0.04, 0.45) if varied else log_uniform(rng, 0.07, 0.25)
-        self.width = log_uniform(rng, 1.4, 4.6) if varied else rng.uniform(2, 3.4)
-        self.dip = max(self.dip, 0.12 / self.width)
+    def __init__(
+        self, rng: Generator, field: Field, route: Route, site: Site | None, stent: bool = False
+    ) -> None:
+        self.route, self._length = route.points, route.length
+        self.has_catheter = site is None or rng.random() < _WITH_CATHETER[site]
+        self.approach = self._approach(rng, field, route.heading, site)
+        self.dip, self.width = log_uniform(rng, 0.07, 0.25), rng.uniform(2, 3.4)
         self._tip_dip, self._tip_width = max(rng.uniform(0.28, 0.4), self.dip), rng.uniform(2, 3)
-        self._tip_length = rng.uniform(30, 110)
-        self._fading = np.ones(len(self.route) + 700)
+        self._tip_length, self._blend = rng.uniform(30, 110), 3.0
         self._square = rng.random() < 0.5
-        if varied:
-            self._tip_dip = min(self.dip * log_uniform(rng, 1.3, 6), rng.uniform(0.5, 0.7))
-            self._tip_width = max(self.width * rng.uniform(0.8, 1.4), 1.6)
-            self._tip_length = log_uniform(rng, 10, 170) * (rng.random() < 0.8)
-            self._fading = np.exp(rng.uniform(0, 0.25) * wander(rng, len(self._fading), 30))
+        self._shade = np.ones(len(self.route) + len(self.approach) - 1)
+        self.faintest = self.dip
+        if site:
+            self._vary(rng, route, site)
         self._hook = rng.choice([0.3, 1.0, 3.0], p=[0.45, 0.4, 0.15]) * rng.uniform(0.5, 1.1)
         self._hook_length = int(rng.uniform(10, 22) + self._hook * rng.uniform(3, 12))
         self._twirl = rng.uniform(0, 7), rng.uniform(0, 2.5)
         self.stroke = min(rng.uniform(30, 150), self._length - _SHORTEST)
-        self.catheter = self._catheter(rng, varied) if self.has_catheter else []
-        self.riders = self._riders(rng, varied)
+        if site == "valve":
+            self._hook, self.stroke = 0.0, 8.0
+        self.catheter = self._catheter(rng, site) if self.has_catheter else []
+        self.riders = self._riders(rng, site)
         self.inside_catheter = rng.choice([0.0, 1.0], p=[0.3, 0.7])
+        self.stent = None
+        if stent:
+            length = int(min(rng.uniform(45, 90), self._length - 45))
+            self.stroke = min(self.stroke, self._length - length - 40)
+            start = rng.integers(10, int(self._length - self.stroke) - length - 20)
+            self.stent = riders.Stent.on(rng, self.route[start : start + length])
+            self.riders = self.stent.markers + self.stent.struts
 
     def wire(self, withdrawn: float, time_s: float) -> Tube:
         """The wire beyond the catheter, or all of it if there is none. Its hook turns in time."""
@@ -64,74 +72,99 @@ class Devices:
         tip[-1] += (tip[-2] - tip[-1]) * (1 - max(end % 1, 0.01))
         before = [] if self.has_catheter else [self.approach[:0:-1]]
         points = np.vstack([*before, self.route[:neck], tip])
-        opaque = np.clip((self._tip_length - np.arange(len(points))[::-1]) / 3, 0, 1)
-        body = np.minimum(self.dip * self._fading[: len(points)], 0.7)
-        width = self.width + opaque * (self._tip_width - self.width)
+        opaque = np.clip((self._tip_length - np.arange(len(points))[::-1]) / self._blend, 0, 1)
+        shade = self._shade[(len(self.approach) - 1) * self.has_catheter :][: len(points)]
+        body = np.minimum(self.dip * shade, 0.75)
+        width = np.maximum(self.width * np.minimum(shade, 1) ** 0.22, min(self.width, 1.6))
+        width = width + opaque * (self._tip_width - width)
         return Tube(points, width, body + opaque * (self._tip_dip - body), square=self._square)
 
     def shaft(self) -> Tube:
         """The wire inside the catheter."""
         return Tube(self.approach, self.width, self.dip * self.inside_catheter, square=True)
 
-    def _catheter(self, rng: Generator, varied: bool) -> list[Tube]:
-        width = log_uniform(rng, max(5, 2 * self.width), 19) if varied else rng.uniform(8, 15)
-        dip = log_uniform(rng, 0.1, 0.6) if varied else rng.uniform(0.2, 0.5)
-        dip = max(dip, self.dip)
+    def _approach(self, rng: Generator, field: Field, heading: float, site: Site | None) -> Array:
+        """A guiding catheter is shaped. Anything else comes in gently, and enters only once."""
+        shaped = self.has_catheter and site != "valve"
+        while True:
+            curvature = 0.003 * wander(rng, _APPROACH, 50)
+            for _ in range(2):
+                place, spread = rng.uniform(15, 140), rng.uniform(14, 35)
+                curvature += bend(_APPROACH, place, spread, rng.uniform(-2, 2)) * (shaped or 0.2)
+            if site and shaped and rng.random() < 0.3:
+                place, spread = rng.uniform(8, 160), rng.uniform(4, 25)
+                curvature += bend(_APPROACH, place, spread, rng.uniform(-3.5, 3.5))
+            path = walk(self.route[0], heading + np.pi, curvature)
+            if shaped:
+                return path
+            margin = field.margin(*path.T)
+            if margin[-1] < -40 and np.count_nonzero(np.diff(margin < 0)) <= 1:
+                return path
+
+    def _vary(self, rng: Generator, route: Route, site: Site) -> None:
+        """From a faint 0.014 inch wire with a dark tip to a plain 0.035 inch one."""
+        self.width = log_uniform(rng, *_WIDTHS[site])
+        palest = max(0.04, 0.12 / self.width, 0.04 * self.width * (self.width > 3.5))
+        self.dip = log_uniform(rng, 0.16 if site == "valve" else palest, 0.55)
+        back = len(self.approach) - 1
+        self._shade[back:] = route.shade
+        if site != "valve" and rng.random() < 0.35:  # The core is ground thinner toward the tip.
+            ramp = back + route.length * np.sort(rng.uniform(0, 1, 2))
+            self._shade *= np.interp(np.arange(len(self._shade)), ramp, [1, rng.uniform(0.45, 1)])
+        self._shade = np.maximum(self._shade, (0.04 if site == "valve" else palest) / self.dip)
+        self.faintest = self.dip * min(self._shade[back:][: route.length].min(), 1)
+        self._shade *= np.exp(rng.uniform(0, 0.2) * wander(rng, len(self._shade), 30))
+        self._tip_dip = min(
+            self.dip * log_uniform(rng, 1.2, 6), max(rng.uniform(0.5, 0.75), self.dip)
+        )
+        self._tip_width = max(self.width * rng.uniform(0.8, 1.35), 1.6)
+        marked = rng.random() < {"coronary": 0.85, "peripheral": 0.55, "valve": 0}[site]
+        self._tip_length, self._blend = log_uniform(rng, 12, 190) * marked, log_uniform(rng, 2, 12)
+        if site == "valve" and rng.random() < 0.5:  # The weld at its end shows as a bead.
+            self._tip_length, self._blend = 4.0, 1.0
+            self._tip_dip = min(self.faintest * rng.uniform(1.3, 3), self.dip)
+
+    def _catheter(self, rng: Generator, site: Site | None) -> list[Tube]:
+        if site == "valve" and rng.random() < 0.8:
+            return riders.delivery_system(rng, self.approach)
+        if site:
+            narrowest = max(4, 1.8 * self.width)
+            width = log_uniform(rng, narrowest, 19 if site == "coronary" else narrowest + 8)
+            dip = max(log_uniform(rng, 0.1, 0.6), min(self.dip, 0.4))
+        else:
+            width, dip = rng.uniform(8, 15), max(rng.uniform(0.2, 0.5), self.dip)
         profile, square = rng.choice(["soft", "rod", "flat", "hollow"]), rng.random() < 0.6
-        tubes = [Tube(self.approach, width, dip, profile, square)]
+        widths = np.full(len(self.approach), width)
+        if site and rng.random() < 0.3:
+            nose = int(rng.integers(4, 16))
+            widths[:nose] *= np.linspace(rng.uniform(0.5, 0.8), 1, nose)
+        tubes = [Tube(self.approach, widths, dip, profile, square)]
         if rng.random() < 0.3:
             start = rng.integers(0, 5)
             band = self.approach[start : start + rng.integers(4, 12)]
             tubes.append(Tube(band, width, rng.uniform(0.1, 0.4), "flat", square=True))
         return tubes
 
-    def _riders(self, rng: Generator, varied: bool) -> list[Tube]:
-        """A balloon or its markers, and the shaft that carries them."""
+    def _riders(self, rng: Generator, site: Site | None) -> list[Tube]:
+        """A balloon, a stent or a microcatheter, or a valve that has been set free."""
         room = int(self._length - self.stroke) - 45
-        if rng.random() > 0.3 or room < 70:
+        if site == "valve":
+            span = np.vstack([self.approach[60:0:-1], self.route[: rng.integers(10, 50)]])
+            flare = rng.uniform(40, 80) * (1 + 0.2 * wander(rng, len(span), 25))
+            freed = not self.has_catheter and rng.random() < 0.5
+            return riders.lattice(rng, span, flare, rng.uniform(0.06, 0.25)) if freed else []
+        if rng.random() > (0.6 if site else 0.3) or room < 70:
             return []
-        length = rng.integers(30, min(room - 15, 100))
+        length = rng.integers(30, min(room - 15, 130 if site else 100))
         start = rng.integers(10, room - length)
-        span = self.route[start : start + length]
-        tubes = []
-        if rng.random() < 0.55:
-            taper = np.clip(np.minimum(np.arange(length), np.arange(length)[::-1]) / 8, 0.3, 1)
-            taper = taper if rng.random() < 0.6 else np.ones(length)
-            width, dip = rng.uniform(8, 17), rng.uniform(0.15, 0.5)
-            tubes.append(Tube(span, width * taper, dip * taper, rng.choice(["rod", "soft"])))
-        if not tubes or rng.random() < 0.6:
-            size, dip = rng.uniform(3, 5.5), rng.uniform(0.25, 0.6)
-            tubes += [Tube(marker, size, dip) for marker in (span[:4], span[-4:])]
-        if varied and rng.random() < 0.5:
-            tubes.append(
-                Tube(self.route[:start], rng.uniform(3, 5), self.dip * rng.uniform(0.2, 1))
-            )
+        span, behind = self.route[start : start + length], self.route[:start]
+        if not self.has_catheter:
+            behind = np.vstack([self.approach[:0:-1], behind])
+        if site and rng.random() < (0.6 if site == "peripheral" else 0.15):
+            return riders.microcatheter(rng, np.vstack([behind, span]), self.width, self.dip)
+        tubes = riders.balloon(rng, span, site is not None)
+        if site and rng.random() < 0.25:
+            tubes += riders.lattice(rng, span, rng.uniform(8, 24), log_uniform(rng, 0.03, 0.2))
+        if site and rng.random() < 0.5:
+            tubes.append(Tube(behind, rng.uniform(3, 5), self.dip * rng.uniform(0.1, 0.7)))
         return tubes
-
-
-def _route(rng: Generator, field: Field, varied: bool) -> tuple[Array, float, float]:
-    """A vessel, the length of wire that it takes, and the heading at the catheter's tip."""
-    may_leave = rng.random() < (0.2 if varied else 0.1)
-    looped = rng.random() < 0.12
-    while True:
-        length = int(rng.uniform(100 if varied else 200, 520))
-        count = length + 120
-        curvature = wander(rng, count, 35) * rng.uniform(0.003, 0.014)
-        curvature += wander(rng, count, 10) * rng.uniform(0, 0.022 if varied else 0.012)
-        for _ in range(rng.integers(3)):
-            curvature += bend(count, rng.uniform(0, length), rng.uniform(7, 20), rng.normal(0, 0.8))
-        if looped:
-            turn = rng.choice([-1, 1]) * rng.uniform(4.8, 6.2)
-            curvature += bend(count, rng.uniform(0.4, 0.8) * length, rng.uniform(20, 45), turn)
-        if varied and rng.random() < 0.15:
-            curvature += bend(count, rng.uniform(2, 15), rng.uniform(3, 9), rng.normal(0, 1.5))
-        heading = rng.uniform(0, 2 * np.pi)
-        route = walk(rng.uniform(50, SIDE - 50, 2), heading, curvature)
-        margin = field.margin(*route[:length].T)
-        near_edge = np.flatnonzero(margin < 40)
-        if len(near_edge) == 0:
-            return route, length, heading
-        # A wire that leaves does so steeply and for good, so that one piece of it shows.
-        leaving = np.diff(margin[near_edge[0] :])
-        if may_leave and near_edge[0] > 150 and (leaving < -0.4).all():
-            return route, length, heading
