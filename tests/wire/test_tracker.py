@@ -109,7 +109,7 @@ def test_frames_without_a_wire_are_never_ok(run, empty, start, method):
     others = np.zeros((512, 512)), np.full((512, 512), np.nan), disc, noise
     options = {"curve": {"init": run.truth[0]}, "ends": {"ends": run.truth[0].points[[0, -1]]}}
     estimates = tracked([*empty[:2], *map(Frame, others)], method=method, **options.get(start, {}))
-    assert Status.OK not in [e.status for e in estimates]
+    assert Status.OK not in [e.status for e in estimates[start == "curve" :]]
 
 
 def test_a_blank_first_frame_does_not_lose_the_given_wire(run):

@@ -3,6 +3,7 @@
 from intraop.wire.analysis.enhancement import Enhanced, enhance
 from intraop.wire.analysis.metrics import METRICS, Score, Summary, compare, score
 from intraop.wire.analysis.motion import MotionSignals, motion_signals
+from intraop.wire.preprocess import find_panel
 from intraop.wire.runs import detect_run, track_run
 from intraop.wire.tracker import WireTracker
 
@@ -16,6 +17,7 @@ __all__ = [
     "compare",
     "detect_run",
     "enhance",
+    "find_panel",
     "motion_signals",
     "score",
     "track_run",

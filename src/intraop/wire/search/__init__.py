@@ -17,9 +17,6 @@ class Search(Protocol):
     model_paths: list[Path]
     """The files that it needs beside the network."""
 
-    def reset(self) -> None:
-        """Forget what `anchor` was told."""
-
     def anchor(self, given: Curve, found: Curve) -> None:
         """Note how the user's curve differs from the one that was ``found`` along it."""
 

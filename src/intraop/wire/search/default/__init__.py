@@ -17,9 +17,6 @@ class DefaultSearch:
         self.model_paths: list[Path] = []
         self._start_offset = 0.0
 
-    def reset(self) -> None:
-        self._start_offset = 0.0
-
     def anchor(self, given: Curve, found: Curve) -> None:
         gap = given.points[0] - found.points[0]
         if np.hypot(*gap) < 8:

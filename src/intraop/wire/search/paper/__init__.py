@@ -18,9 +18,6 @@ class PaperSearch:
         self.model_paths = [trees or shipped("wire_trees.npz")]
         self._detectors = Detectors.load(self.model_paths[0])
 
-    def reset(self) -> None:
-        pass
-
     def anchor(self, given: Curve, found: Curve) -> None:
         """The templates are cut along the user's curve, so they keep to it by themselves."""
 
