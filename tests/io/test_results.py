@@ -45,11 +45,13 @@ def test_stored_lines_of_format_1_are_read_and_written_alike():
     target = {"reference_mm": [1, 2, 3], "image_px": None, "plane_distance_mm": None, "error_mm": 2}
     for line in (
         common | {"points": [[180.5, 82.1], [183.4, 82.6]]},
+        common | {"points": [[1.5, 2.0], [3.0, 4.0]], "start": "outside", "tip": "hidden"},
         common | {"status": "lost", "reason": "No wire.", "points": None},
         common | {"ct_from_reference": np.eye(4).tolist(), "targets": [target]},
         common | {"status": "lost", "ct_from_reference": None},
     ):
-        assert estimate_to_json(estimate_from_json(line)) == line
+        ends = {"start": None, "tip": None} if "points" in line else {}
+        assert estimate_to_json(estimate_from_json(line)) == ends | line
 
 
 def test_numpy_values_become_plain_json():

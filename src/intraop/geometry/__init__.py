@@ -7,6 +7,7 @@ pixel centres, transforms named ``target_from_source``.
 from intraop.geometry.curve import Curve
 from intraop.geometry.estimate import (
     Device,
+    End,
     LiverEstimate,
     Method,
     Registration,
@@ -23,6 +24,7 @@ __all__ = [
     "Array",
     "Curve",
     "Device",
+    "End",
     "Frame",
     "LazyFrames",
     "LiverEstimate",

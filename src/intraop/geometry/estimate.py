@@ -27,6 +27,17 @@ class Status(StrEnum):
     """No value."""
 
 
+class End(StrEnum):
+    """What the first or last point of a wire's curve is."""
+
+    SEEN = "seen"
+    """The catheter's tip, or the wire's, to within a few pixels."""
+    OUTSIDE = "outside"
+    """The wire leaves the field here."""
+    HIDDEN = "hidden"
+    """The wire goes on but can't be followed, or it is not known whether it does."""
+
+
 @dataclass(frozen=True, eq=False)
 class Estimate:
     """What every tracker says of a frame. ``reason`` explains a status other than ``ok``."""
@@ -41,9 +52,15 @@ class Estimate:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class WireEstimate(Estimate):
-    """The wire from catheter tip to wire tip, in the input's pixels; ``None`` when lost."""
+    """The wire from catheter tip to wire tip, in the input's pixels; ``None`` when lost.
+
+    ``start`` and ``tip`` say what the curve's first and last point are. They are ``None`` when the
+    wire is lost, and in a result that was stored without them.
+    """
 
     curve: Curve | None
+    start: End | None = None
+    tip: End | None = None
 
 
 @dataclass(frozen=True, eq=False)

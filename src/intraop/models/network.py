@@ -13,6 +13,8 @@ from intraop.geometry import Array, Device
 
 FORMAT = "1"
 """Of a model file."""
+SCORED_FORMAT = "2"
+"""Of a wire model that has maps of direction, and holds the score that was fitted to it."""
 
 # For a host program that imported ONNX Runtime before `intraop.environment` could switch it off.
 onnxruntime.disable_telemetry_events()
@@ -78,7 +80,7 @@ class Network:
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
         if self.metadata.get("task") != task:
             raise InputError(f"{self.path} is not an intraop {task} model.")
-        if self.metadata.get("format") != FORMAT:
+        if self.metadata.get("format") not in (FORMAT, SCORED_FORMAT):
             raise InputError(f"{self.path} is in another format: it needs a newer intraop.")
 
     def __call__(self, images: Array) -> Array:

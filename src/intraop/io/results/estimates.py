@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from intraop.errors import InputError
-from intraop.geometry import Array, Curve, LiverEstimate, Status, TargetEstimate, WireEstimate
+from intraop.geometry import Array, Curve, End, LiverEstimate, Status, TargetEstimate, WireEstimate
 from intraop.io.sources import PathLike, reading
 
 FORMAT = 1
@@ -38,6 +38,7 @@ def estimate_to_json(estimate: AnyEstimate) -> dict[str, Any]:
     if estimate.reason:
         line["reason"] = estimate.reason
     if isinstance(estimate, WireEstimate):
+        line["start"], line["tip"] = (end and str(end) for end in (estimate.start, estimate.tip))
         line["points"] = estimate.curve and rounded(estimate.curve.points, 2)
         return line
     line["ct_from_reference"] = rounded(estimate.ct_from_reference, 8)
@@ -66,7 +67,9 @@ def estimate_from_json(line: dict[str, Any]) -> AnyEstimate:
         line.get("reason"),
     )
     if wire:
-        return WireEstimate(*common, curve=None if status is Status.LOST else Curve(value))
+        start, tip = (End(line[end]) if line.get(end) else None for end in ("start", "tip"))
+        curve = None if status is Status.LOST else Curve(value)
+        return WireEstimate(*common, curve=curve, start=start, tip=tip)
     targets = tuple(
         TargetEstimate(
             np.array(target["reference_mm"]),
