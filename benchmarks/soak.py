@@ -15,8 +15,8 @@ import numpy as np
 
 from benchmarks.soak_rig import Rig, live
 from benchmarks.speed_inputs import Inputs
-from intraop.live.messages import HEADER
-from intraop.live.server import LOOPBACK
+from intraop.igtl.messages import HEADER
+from intraop.igtl.server import LOOPBACK
 
 _OVERSIZED = HEADER.pack(1, b"IMAGE", b"Image_Image", 0, 2**40, 0)
 

@@ -16,10 +16,10 @@ import psutil
 
 from benchmarks.speed_inputs import Inputs, back_and_forth
 from intraop import io
-from intraop.live.connection import Connection
-from intraop.live.messages import encode, stamp_from_seconds
-from intraop.live.replay import frame_messages
-from intraop.live.server import LOOPBACK
+from intraop.igtl.connection import Connection
+from intraop.igtl.messages import encode, stamp_from_seconds
+from intraop.igtl.replay import frame_messages
+from intraop.igtl.server import LOOPBACK
 
 _TAIL_BYTES = 32
 

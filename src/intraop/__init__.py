@@ -1,7 +1,9 @@
 """Real-time motion tracking for image-guided interventions."""
 
-from importlib import import_module
-from typing import Any
+import sys
+from types import ModuleType
+
+import lazy_loader
 
 from intraop import environment
 
@@ -11,34 +13,15 @@ environment.find_room_for_kernels()
 __version__ = "0.1.0"
 
 # Loaded on use, so that the command starts without NumPy, Numba or ONNX Runtime.
-_HOMES = {
-    "InputError": "errors",
-    "JobError": "errors",
-    "Curve": "geometry",
-    "Frame": "geometry",
-    "LiverEstimate": "geometry",
-    "Registration": "geometry",
-    "Status": "geometry",
-    "Volume": "geometry",
-    "WireEstimate": "geometry",
-    "read": "io",
-    "read_curves": "io",
-    "read_mask": "io",
-    "read_transform": "io",
-    "read_volume": "io",
-    "WireTracker": "wire",
-    "Anatomy": "liver",
-    "LiverTracker": "liver",
-    "register_sweep": "liver",
-}
-__all__ = sorted(_HOMES)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'intraop' has no attribute {name!r}")
-    return getattr(import_module(f"intraop.{_HOMES[name]}"), name)
+class _Package(ModuleType):
+    """Keeps ``intraop.train`` the function once the sub-package of that name is imported."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if not (name in __all__ and isinstance(value, ModuleType)):
+            super().__setattr__(name, value)
 
 
-def __dir__() -> list[str]:
-    return __all__
+sys.modules[__name__].__class__ = _Package

@@ -15,13 +15,13 @@ import psutil
 import pytest
 from distributed import LocalCluster
 
-from intraop.cli import batch_jobs, extras
-from intraop.cli.batch import LiverBatchJob, WireBatchJob
-from intraop.cli.batch_cases import find_cases
-from intraop.cli.progress import SILENT, Progress
+from intraop import run_batch
 from intraop.io import read_estimates
 from intraop.report.study import Row, index_page
 from intraop.simulate.xray import wire_case
+from intraop.workflows import extras
+from intraop.workflows.batch.cases import find_cases
+from intraop.workflows.progress import SILENT, Progress
 from tests.io.builders import dicom, images, save, sequence
 
 FRAMES = 8
@@ -106,9 +106,9 @@ def test_nothing_is_lost_with_a_worker_killed_midway(cluster, run_file, tmp_path
         time.sleep(0.1)
     (tmp_path / "cases.csv").write_text("name,run\n" + "".join(f"{n},{run_file}\n" for n in "abcd"))
     out = tmp_path / "out"
-    job = WireBatchJob(cases=tmp_path / "cases.csv", out=out, scheduler=cluster.address)
     with ThreadPoolExecutor(1) as pool:
-        batch, process = pool.submit(batch_jobs.run, job), psutil.Process(victim.pid)
+        cases, process = tmp_path / "cases.csv", psutil.Process(victim.pid)
+        batch = pool.submit(run_batch, "wire", cases, out=out, scheduler=cluster.address)
         writing = []
         while not writing:
             process.resume()
@@ -117,7 +117,7 @@ def test_nothing_is_lost_with_a_worker_killed_midway(cluster, run_file, tmp_path
             writing = [f.path for f in process.open_files() if "frames.jsonl" in f.path]
             assert not batch.done()
         victim.kill()
-        rows = batch.result()
+        rows = batch.result().rows
     assert [(row.name, row.frames) for row in rows] == [(name, FRAMES) for name in "abcd"]
     curves = [
         [e.curve and e.curve.points.tolist() for e in read_estimates(out / n)] for n in "abcd"
@@ -130,7 +130,6 @@ def test_nothing_is_lost_with_a_worker_killed_midway(cluster, run_file, tmp_path
 
 
 def test_local_workers_listen_on_loopback_only(run_file, tmp_path):
-    job = WireBatchJob(cases=run_file.parent, out=tmp_path, no_report=True)
     addresses = set()
 
     class Watcher(Progress):
@@ -141,7 +140,9 @@ def test_local_workers_listen_on_loopback_only(run_file, tmp_path):
                     addresses.update(connection.laddr.ip for connection in listening)
                 yield each
 
-    (row,) = batch_jobs.run(job, Watcher())
+    (row,) = run_batch(
+        "wire", run_file.parent, out=tmp_path, no_report=True, progress=Watcher()
+    ).rows
     assert row.frames == FRAMES and addresses == {"127.0.0.1"}
     assert not (tmp_path / "run" / "report.html").exists()
 
@@ -167,14 +168,15 @@ def test_a_csv_of_cases_as_a_spreadsheet_saves_it(tmp_path):
         ";z.dcm;;fast;;;;\r\n",
         encoding="utf-8",
     )
-    batch = WireBatchJob(cases=tmp_path / "cases.csv", out=tmp_path / "out", fps=15)
-    first, second, third = find_cases(batch, SILENT)
-    job = first.job
+    first, second, third = find_cases(
+        "wire", tmp_path / "cases.csv", tmp_path / "out", {"fps": 15}, SILENT
+    )
+    job = SimpleNamespace(**first.arguments)
     assert (job.run, job.out) == (tmp_path / "sub" / "x.dcm", tmp_path / "out" / "_a")
-    assert (job.end_points(), job.fps, job.spacing()) == ([[10, 20], [30, 40]], 7.5, (0.25, 0.25))
+    assert (job.ends, job.fps, job.spacing_mm) == (("10,20", "30,40"), 7.5, "0.25")
     assert (job.method, job.init_frame) == ("paper", 3)
-    assert (second.name, second.job.fps) == ("_A-2", 15)
-    assert third.name == "z" and "line 5: FPS is 'fast'" in str(third.job)
+    assert (second.name, second.arguments["fps"]) == ("_A-2", 15)
+    assert third.name == "line 5" and "line 5: FPS is 'fast'" in third.problem
 
 
 def test_the_files_beside_a_run_go_with_it(tmp_path):
@@ -182,11 +184,13 @@ def test_the_files_beside_a_run_go_with_it(tmp_path):
         sequence(tmp_path / name, images())
     for name in ("CT.nii.gz", "liver.seg.nrrd", "PlusDeviceSet_1.xml", "recording.init.csv"):
         (tmp_path / name).touch()
-    (case,) = find_cases(LiverBatchJob(cases=tmp_path, out=tmp_path / "out"), SILENT)
-    names = [getattr(case.job, role).name for role in ("ct", "liver", "sweep", "calibration")]
+    (case,) = find_cases("liver", tmp_path, tmp_path / "out", {}, SILENT)
+    names = [case.arguments[role].name for role in ("ct", "liver", "sweep", "calibration")]
     assert names == ["CT.nii.gz", "liver.seg.nrrd", "Sweep.igs.mha", "PlusDeviceSet_1.xml"]
-    cases = find_cases(WireBatchJob(cases=tmp_path, out=tmp_path / "out"), SILENT)
-    assert [case.job.init.name for case in cases if case.job.init] == ["recording.init.csv"]
+    cases = find_cases("wire", tmp_path, tmp_path / "out", {}, SILENT)
+    assert [init.name for case in cases if (init := case.arguments["init"])] == [
+        "recording.init.csv"
+    ]
 
 
 def test_a_named_case_shows_no_file_name(intraop, cluster, tmp_path):

@@ -13,11 +13,10 @@ import cv2
 import numpy as np
 import pytest
 
-from intraop import io
-from intraop.cli import wire_jobs
-from intraop.cli.options import WireTrackJob
+from intraop import io, track_wire
 from intraop.geometry.transforms import apply, translation
 from intraop.simulate.ultrasound import liver_case
+from intraop.workflows.wire_exports import EXPORTS
 
 
 def lines(folder):
@@ -49,7 +48,7 @@ def test_help_imports_nothing_heavy():
 def test_the_demo_writes_every_result_and_tracks_the_liver(demo):
     common = {"frames.jsonl", "run.json", "report.html"}
     assert names(demo) == {"inputs", "wire", "liver", "report.html", "run.json"}
-    assert names(demo / "wire") >= common | {"overlay.mp4", *wire_jobs.EXPORTS}
+    assert names(demo / "wire") >= common | {"overlay.mp4", *EXPORTS}
     assert names(demo / "liver") >= common | {"registration.json", "registration.tfm", "liver.csv"}
     for video in ("overlay.mp4", "breathing-compensated.mp4"):
         assert len(io.read(demo / "wire" / video)) == 36
@@ -96,9 +95,9 @@ def test_wire_detect_on_pictures_with_no_times_or_scale(intraop, demo, tmp_path)
 
 
 def test_a_job_travels_to_another_process_and_prints_nothing(demo, tmp_path, capfd):
-    job = WireTrackJob(run=demo / "inputs/xray.igs.mhd", out=tmp_path, no_report=True)
-    function, job = pickle.loads(pickle.dumps((wire_jobs.track, job)))
-    assert "of 36 frames" in pickle.loads(pickle.dumps(function(job)))[0].verdict
+    function = pickle.loads(pickle.dumps(track_wire))
+    result = function(demo / "inputs/xray.igs.mhd", out=tmp_path, no_report=True)
+    assert "of 36 frames" in pickle.loads(pickle.dumps(result)).sections[0].verdict
     assert [r["points"] for r in lines(tmp_path)] == [r["points"] for r in lines(demo / "wire")]
     assert capfd.readouterr().out == ""
 
@@ -207,10 +206,10 @@ def test_liver_score(intraop, tmp_path):
     ("command", "cause"),
     [
         ("wire track absent.dcm", "absent.dcm"),
-        ("wire track xray.igs.mhd --ends 1,2 3;4", "--ends '3;4'"),
+        ("wire track xray.igs.mhd --ends 1,2 3;4", "--ends '1,2 3;4'"),
         ("wire track xray.igs.mhd --spacing-mm 0,25", "decimal point"),
         ("wire track xray.igs.mhd --method best", "best"),
-        ("wire track xray.igs.mhd --model run.json", "run.json"),
+        ("wire track xray.igs.mhd --model landmarks.csv", "landmarks.csv"),
         ("wire track xray.igs.mhd --init wire-truth.jsonl --ends 1,2 30,40", "not both"),
         ("wire enhance sweep.igs.mhd ../wire", "another run"),
         ("liver track breathing.igs.mhd --liver liver.nii.gz", "--sweep"),

@@ -11,14 +11,12 @@ import numpy as np
 import pytest
 from rich.console import Console
 
-from intraop import io
-from intraop.cli import live_jobs
-from intraop.cli.options import LiveLiverJob
+from intraop import io, live_liver
 from intraop.cli.panel import panel
 from intraop.geometry.transforms import LPS_FROM_RAS, apply
-from intraop.live.frames import FrameAssembler
-from intraop.live.poses import Poses
-from intraop.live.replay import frame_messages
+from intraop.igtl.frames import FrameAssembler
+from intraop.igtl.poses import Poses
+from intraop.igtl.replay import frame_messages
 from tests.live.peers import PATIENCE_S, Client, RawSource, stamp, until
 
 
@@ -74,8 +72,8 @@ def test_a_live_sweep_and_tracking_give_what_the_files_give(intraop, demo, anato
 
     with closing(RawSource()) as plus:
         masks = {name: inputs / f"{name}.nii.gz" for name in ("liver", "vessels")}
-        job = LiveLiverJob(out=out, source=f"127.0.0.1:{plus.port}", port=0, record=True, **masks)
-        live_jobs.liver(job, attend=attend)
+        source = f"127.0.0.1:{plus.port}"
+        live_liver(out=out, source=source, port=0, record=True, attend=attend, **masks)
     assert "146 answered, 0 dropped" in screen.export_text()
     assert (out / "report.html").exists()
 

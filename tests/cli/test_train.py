@@ -3,15 +3,14 @@ import json
 import numpy as np
 import pytest
 
-from intraop import WireEstimate, WireTracker
-from intraop.cli import train_data, train_jobs
-from intraop.cli.progress import Progress
-from intraop.cli.train import LiverTrainJob
+from intraop import WireEstimate, WireTracker, train
 from intraop.io import estimate_to_json, write_picture
 from intraop.liver import Segmenter
 from intraop.models import file_hash, shipped
 from intraop.simulate.xray import wire_case
 from intraop.train import loop
+from intraop.workflows.progress import Progress
+from intraop.workflows.training import data as train_data
 from tests.io.builders import dicom, save
 
 PATIENTS = ["p1", "p2", "p3"]
@@ -74,9 +73,7 @@ def test_each_patient_is_left_out_in_turn(intraop, ultrasound, seen, tmp_path):
 
 def test_a_stopped_training_goes_on_from_its_checkpoint(ultrasound, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "CHECKPOINT_STEPS", 2)
-    job = LiverTrainJob(
-        data=ultrasound, out=tmp_path / "m.onnx", steps=4, recipe="paper", held_out="none"
-    )
+    out, options = tmp_path / "m.onnx", {"steps": 4, "recipe": "paper", "held_out": []}
     notes = []
 
     class Stopper(Progress):
@@ -86,11 +83,11 @@ def test_a_stopped_training_goes_on_from_its_checkpoint(ultrasound, tmp_path, mo
                 raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        train_jobs.run(job, Stopper())
-    assert not job.out.exists()
+        train("liver", ultrasound, out=out, progress=Stopper(), **options)
+    assert not out.exists()
     notes.clear()
-    assert train_jobs.run(job, Stopper())["metrics"] == {}
-    assert "Going on from step 3 of 4." in notes and list(tmp_path.iterdir()) == [job.out]
+    assert train("liver", ultrasound, out=out, progress=Stopper(), **options).metrics == {}
+    assert "Going on from step 3 of 4." in notes and list(tmp_path.iterdir()) == [out]
 
 
 @pytest.mark.parametrize(

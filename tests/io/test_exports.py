@@ -24,6 +24,7 @@ from intraop.io import (
     write_picture,
     write_table,
 )
+from intraop.io.results.record import input_entry
 from tests.io.builders import IDENTIFIERS, ct_slices, ct_values, dicom, images, pose, save, save_all
 
 POINTS = np.array([[47.0, 9.0], [44.5, 11.25], [42, 15]])
@@ -35,7 +36,7 @@ F = np.diag([-1, -1, 1, 1])
 
 def wire_result(folder, run):
     with ResultFolder(folder) as out:
-        out.write_run(run, settings={"run": run.path})
+        out.write_run(input=input_entry(run), settings={"run": run.path})
         out.add(WireEstimate(0, 0.0, Status.LOST, 0.0, 1.0, curve=None))
         out.add(WireEstimate(1, 0.1, Status.UNCERTAIN, 0.4, 1.0, curve=Curve(POINTS + 1)))
         out.add(WireEstimate(2, 0.2, Status.OK, 0.9, 1.0, curve=Curve(POINTS)))

@@ -73,8 +73,8 @@ def test_lines_are_there_at_once_and_in_order_at_the_end(tmp_path):
 
 
 def test_an_earlier_result_needs_overwrite_and_then_goes_as_a_whole(earlier):
-    with pytest.raises(InputError, match="--overwrite"):
-        ResultFolder(earlier)
+    with pytest.raises(InputError, match="`overwrite`"), ResultFolder(earlier):
+        pass
     with ResultFolder(earlier, overwrite=True) as out:
         out.add(wire(5))
     assert sorted(contents(earlier)) == ["frames.jsonl", "notes.txt", "run.json"]
@@ -101,12 +101,13 @@ def test_a_job_that_wrote_nothing_does_not_block_the_next(tmp_path):
 def test_an_input_is_never_overwritten(earlier):
     before = contents(earlier)
     for inputs in ([earlier / "frames.jsonl"], [earlier]):
-        with pytest.raises(InputError, match="is an input"):
-            ResultFolder(earlier, overwrite=True, inputs=inputs)
+        folder = ResultFolder(earlier, overwrite=True, inputs=inputs)
+        with pytest.raises(InputError, match="is an input"), folder:
+            pass
         target = output_file(earlier / "frames.jsonl", overwrite=True, inputs=inputs)
         with pytest.raises(InputError, match="is an input"), target:
             pass
-    with pytest.raises(InputError, match="--overwrite"), output_file(earlier / "notes.txt"):
+    with pytest.raises(InputError, match="`overwrite`"), output_file(earlier / "notes.txt"):
         pass
     assert contents(earlier) == before
 
@@ -122,7 +123,9 @@ def test_a_recording_outlives_a_new_result_made_from_it(tmp_path):
 def test_a_listed_name_cannot_reach_outside_the_folder(earlier):
     outside = earlier.parent / "thesis.txt"
     outside.write_text("keep")
-    (earlier / "run.json").write_text(json.dumps({"files": ["../thesis.txt", str(outside)]}))
+    (earlier / "run.json").write_text(
+        json.dumps({"command": "x", "files": ["../thesis.txt", str(outside)]})
+    )
     with ResultFolder(earlier, overwrite=True) as out:
         out.add(wire(0))
     assert outside.read_text() == "keep"
@@ -163,7 +166,12 @@ def test_a_kill_leaves_whole_lines_a_whole_recording_and_no_half_file(tmp_path):
     assert np.array_equal(run[-1].reference_from_image, reference_from_image(len(run) - 1))
     with ResultFolder(tmp_path, overwrite=True) as out:
         out.add(wire(0))
-    assert sorted(contents(tmp_path)) == ["frames.jsonl", "run.json"]
+    assert sorted(contents(tmp_path)) == [
+        "frames.jsonl",
+        "recording.igs.mhd",
+        "recording.igs.raw",
+        "run.json",
+    ]
 
 
 def test_a_recording_is_whole_after_every_single_write(tmp_path, monkeypatch):

@@ -10,12 +10,12 @@ import numpy as np
 
 from intraop.geometry import Curve, Status, WireEstimate
 from intraop.geometry.transforms import affine, rigid
-from intraop.live.connection import Connection
-from intraop.live.frames import FrameAssembler
-from intraop.live.messages import DeviceStatus, Image, Message, Text, encode, stamp_from_seconds
-from intraop.live.server import Server
-from intraop.live.session import Session
-from intraop.live.source import Source
+from intraop.igtl.connection import Connection
+from intraop.igtl.frames import FrameAssembler
+from intraop.igtl.messages import DeviceStatus, Image, Message, Text, encode, stamp_from_seconds
+from intraop.igtl.server import Server
+from intraop.igtl.source import Source
+from intraop.workflows.live.session import Session
 
 PROBE_FROM_IMAGE = affine(np.diag([0.5, 0.4, 0.45]), (-12, 3, 1))
 PATIENCE_S = 30

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from intraop.geometry.transforms import affine, rigid
-from intraop.live.frames import FrameAssembler
-from intraop.live.messages import Image, Message, Transform
-from intraop.live.poses import Poses
+from intraop.igtl.frames import FrameAssembler
+from intraop.igtl.messages import Image, Message, Transform
+from intraop.igtl.poses import Poses
 from tests.live.peers import PROBE_FROM_IMAGE, image, probe_pose, stamp
 
 CALIBRATION = {("Image", "Probe"): PROBE_FROM_IMAGE}

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from intraop.geometry.transforms import affine, rigid
-from intraop.live.messages import (
+from intraop.igtl.messages import (
     CONTENTS,
     HEADER,
     CorruptMessageError,

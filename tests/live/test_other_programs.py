@@ -15,10 +15,10 @@ import numpy as np
 import pyigtl
 import pytest
 
-from intraop.live.connection import Connection
-from intraop.live.messages import DeviceStatus, Message, Points, Polyline, Text, Transform
-from intraop.live.server import Server
-from intraop.live.wire import WireTask
+from intraop.igtl.connection import Connection
+from intraop.igtl.messages import DeviceStatus, Message, Points, Polyline, Text, Transform
+from intraop.igtl.server import Server
+from intraop.workflows.live.wire_task import WireTask
 from tests.live.peers import (
     PATIENCE_S,
     PROBE_FROM_IMAGE,

@@ -8,11 +8,11 @@ import pytest
 
 from intraop.geometry import LiverEstimate, Registration, Status, TargetEstimate
 from intraop.geometry.transforms import affine, apply, rigid, translation
-from intraop.live.frames import FrameAssembler
-from intraop.live.liver import LiverTask
-from intraop.live.messages import Message, Transform
-from intraop.live.poses import Poses
-from intraop.live.wire import WireTask
+from intraop.igtl.frames import FrameAssembler
+from intraop.igtl.messages import Message, Transform
+from intraop.igtl.poses import Poses
+from intraop.workflows.live.liver_task import LiverTask
+from intraop.workflows.live.wire_task import WireTask
 from tests.live.peers import (
     PROBE_FROM_IMAGE,
     Client,

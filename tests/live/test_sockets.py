@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from intraop.errors import InputError
-from intraop.live.connection import Connection
-from intraop.live.frames import FrameAssembler
-from intraop.live.messages import HEADER, DeviceStatus, Header, Message, Text, encode
-from intraop.live.server import Server
-from intraop.live.source import Source
+from intraop.igtl.connection import Connection
+from intraop.igtl.frames import FrameAssembler
+from intraop.igtl.messages import HEADER, DeviceStatus, Header, Message, Text, encode
+from intraop.igtl.server import Server
+from intraop.igtl.source import Source
 from tests.live.peers import Client, image, stamp, until
 
 
@@ -90,7 +90,7 @@ def test_each_client_gets_the_version_that_it_speaks():
 
 
 def test_a_stalled_client_holds_up_nobody(monkeypatch):
-    monkeypatch.setattr("intraop.live.server._CLIENT_STALL_S", 2.0)
+    monkeypatch.setattr("intraop.igtl.server._CLIENT_STALL_S", 2.0)
     with (
         Server(0) as server,
         Client(server.port) as reader,

@@ -1,7 +1,7 @@
 """The ``intraop`` command.
 
-`options` says what each command is told, the ``*_jobs`` modules do the work and print nothing,
-and the other modules join the two to the terminal. They import the jobs only when they run.
+Each command gives its options to the workflow of the same name, and prints what comes back. The
+workflows are imported only when a command runs.
 """
 
 import sys
@@ -11,7 +11,7 @@ import typer
 
 from intraop import __version__
 from intraop.cli import batch, demo, inspect, live, liver, train, wire
-from intraop.cli.options import command
+from intraop.cli.options import command, with_flags
 from intraop.errors import InputError, JobError
 
 app = typer.Typer(
@@ -52,5 +52,5 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="intraop")
     except (InputError, JobError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {with_flags(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

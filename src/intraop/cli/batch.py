@@ -2,18 +2,27 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
-from intraop.cli.options import Calibration, Fps, LiverName, Method, NetworkJob, command
+import intraop
+from intraop.cli.options import (
+    Calibration,
+    Fps,
+    LiverName,
+    Method,
+    NetworkOptions,
+    command,
+    with_flags,
+)
 
 app = typer.Typer(no_args_is_help=True, help="Track a whole study, on many cores or machines.")
 
 
 @dataclass(frozen=True, kw_only=True)
-class BatchJob(NetworkJob):
+class BatchOptions(NetworkOptions):
     """A field with the name of one of the track command's is its default for every case."""
 
     cases: Annotated[
@@ -30,14 +39,14 @@ class BatchJob(NetworkJob):
 
 
 @dataclass(frozen=True, kw_only=True)
-class WireBatchJob(BatchJob):
+class WireBatchOptions(BatchOptions):
     spacing_mm: Annotated[
         str | None, Option(metavar="MM", help="The pixel size of every run: one number, or X,Y.")
     ] = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class LiverBatchJob(BatchJob):
+class LiverBatchOptions(BatchOptions):
     calibration: Calibration = None
     liver_name: LiverName = None
     vessels_name: Annotated[str | None, Option(help="The vessels' segment.")] = None
@@ -48,32 +57,33 @@ class LiverBatchJob(BatchJob):
 
 
 @command(app, "wire")
-def wire(job: WireBatchJob) -> None:
+def wire(options: WireBatchOptions) -> None:
     """Follow the wire in every run. A rerun does only what is missing.
 
     A CSV has a column 'run', and may have 'name' and any option of 'wire track'.
     """
-    _run(job)
+    _run("wire", options)
 
 
 @command(app, "liver")
-def liver(job: LiverBatchJob) -> None:
+def liver(options: LiverBatchOptions) -> None:
     """Track the liver in every recording. A rerun does only what is missing.
 
     A CSV has the columns 'recording' and 'liver', and may have 'name' and any option of 'liver
     track'. In a folder, each recording has files named ct, liver, vessels, and sweep or start
     beside it.
     """
-    _run(job)
+    _run("liver", options)
 
 
-def _run(job: BatchJob) -> None:
-    from intraop.cli import batch_jobs, printing, terminal
+def _run(tracker: Literal["wire", "liver"], options: BatchOptions) -> None:
+    from intraop.cli import printing, terminal
 
-    rows, screen = batch_jobs.run(job, terminal.Terminal()), printing.console()
-    for row in rows:
+    study = intraop.run_batch(tracker, **vars(options), progress=terminal.Terminal())
+    screen = printing.console()
+    for row in study.rows:
         if row.status != "ok":
-            screen.print(f"{row.name}: {row.status}. {row.reason}")
-    screen.print(f"{batch_jobs.headline(rows)} Open {job.out / 'index.html'}")
-    if all(row.status == "failed" for row in rows):
+            screen.print(f"{row.name}: {row.status}. {with_flags(row.reason)}")
+    screen.print(f"{study.headline} Open {study.path / 'index.html'}")
+    if all(row.status == "failed" for row in study.rows):
         raise typer.Exit(1)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from intraop.errors import InputError
+import intraop
+from intraop.cli.options import with_flags
 
 if TYPE_CHECKING:
     from intraop.io.describe import Description
@@ -21,15 +22,11 @@ def inspect(
     as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each.")] = False,
 ) -> None:
     """Tell what a file or folder holds, and what is missing or suspect."""
-    from intraop.io.describe import describe
-
-    for count, description in enumerate(describe(path, calibration)):
-        if description.error and not path.is_dir():
-            raise InputError(description.error)
+    for count, description in enumerate(intraop.inspect(path, calibration=calibration)):
         if as_json:
-            typer.echo(json.dumps(asdict(description), default=str))
+            typer.echo(with_flags(json.dumps(asdict(description), default=str)))
         else:
-            typer.echo(("\n" if count else "") + _text(description))
+            typer.echo(("\n" if count else "") + with_flags(_text(description)))
 
 
 def _text(description: "Description") -> str:

@@ -1,51 +1,102 @@
 """``intraop live`` and ``intraop replay``."""
 
-import typer
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
 
-from intraop.cli.options import LiveLiverJob, LiveWireJob, ReplayJob, command
+import typer
+from typer import Argument, Option
+
+import intraop
+from intraop.cli.liver import LiverStart
+from intraop.cli.options import (
+    Calibration,
+    Fps,
+    Host,
+    Port,
+    Seconds,
+    Series,
+    command,
+)
+from intraop.cli.wire import WireOptions, WireStart
 
 app = typer.Typer(no_args_is_help=True, help="Track an OpenIGTLink stream and serve the results.")
 
 
+@dataclass(frozen=True, kw_only=True)
+class Live:
+    source: Annotated[
+        str, Option(metavar="HOST:PORT", help="The image source, such as PlusServer.")
+    ] = "127.0.0.1:18944"
+    port: Port = 18945
+    host: Host = "127.0.0.1"
+    image: Annotated[
+        str | None, Option(metavar="NAME", help="Which images to use; by default the first seen.")
+    ] = None
+    record: Annotated[
+        bool, Option("--record", help="Save the frames, unaltered, as PLUS sequences.")
+    ] = False
+    seconds: Seconds = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LiveWireOptions(Live, WireStart, WireOptions):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class LiveLiverOptions(Live, LiverStart):
+    lag_ms: Annotated[
+        float, Option(min=-1000, max=1000, help="How much later the video is than the tracker.")
+    ] = 0.0
+    ahead_ms: Annotated[
+        float, Option(min=0, max=1000, help="Also send CtToReferenceAhead, predicted this far.")
+    ] = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplayOptions:
+    recording: Annotated[Path, Argument(metavar="RECORDING", help="Tracked ultrasound or X-ray.")]
+    port: Port = 18944
+    loop: Annotated[bool, Option("--loop", help="Begin again at the end.")] = False
+    fps: Fps = None
+    calibration: Calibration = None
+    series: Series = None
+    host: Host = "127.0.0.1"
+
+
 @command(app, "wire")
-def wire(job: LiveWireJob) -> None:
+def wire(options: LiveWireOptions) -> None:
     """Serve the guidewire as Wire and WireTips.
 
     Enter, or the STRING 'find wire', has it found again. Ctrl+C ends the session.
     """
-    from intraop.cli import live_jobs, panel, printing, terminal
+    from intraop.cli import panel, terminal
 
-    printing.print_result(live_jobs.wire(job, terminal.Terminal(), panel.attend), job.out)
+    terminal.run(intraop.live_wire, options, attend=panel.attend)
 
 
 @command(app, "liver")
-def liver(job: LiveLiverJob) -> None:
+def liver(options: LiveLiverOptions) -> None:
     """Serve the CT's place as CtToReference.
 
     Enter, or the STRINGs 'start sweep' and 'stop sweep', make a sweep. Ctrl+C ends the session.
     """
-    from intraop.cli import live_jobs, panel, printing, terminal
+    from intraop.cli import panel, terminal
 
-    printing.print_result(live_jobs.liver(job, terminal.Terminal(), panel.attend), job.out)
+    terminal.run(intraop.live_liver, options, attend=panel.attend)
 
 
-def replay(job: ReplayJob) -> None:
+def replay(options: ReplayOptions) -> None:
     """Play a recording over OpenIGTLink, as PlusServer would.
 
     It begins when the first client connects.
     """
     from threading import Event
 
-    from intraop import io
-    from intraop.cli import panel
-    from intraop.live.replay import replay as play
-    from intraop.live.server import Server
+    from intraop.cli import panel, printing
 
-    run = io.read(job.recording, calibration=job.calibration, fps=job.fps, series=job.series)
-    if job.calibration:
-        run.require_poses()
     stop = Event()
-    with Server(job.port, job.host) as server, panel.stopped_by_signals(stop.set):
-        print(f"Serving {len(run)} frames on {server.host}:{server.port}.", flush=True)
-        sent = sum(1 for _ in play(run, server, loop=job.loop, stop=stop))
+    with panel.stopped_by_signals(stop.set):
+        sent = intraop.replay(**vars(options), stop=stop, progress=printing.Notes())
     print(f"Sent {sent} frames.")

@@ -1,71 +1,175 @@
 """``intraop liver``."""
 
-import typer
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
 
+import typer
+from typer import Argument, Option
+
+import intraop
 from intraop.cli.options import (
-    LiverCompoundJob,
-    LiverRegisterJob,
-    LiverScoreJob,
-    LiverSegmentJob,
-    LiverTrackJob,
-    LiverVesselsJob,
+    Calibration,
+    Fps,
+    Json,
+    LiverMask,
+    LiverName,
+    Method,
+    NetworkOptions,
+    OutFile,
+    Overwrite,
+    Series,
+    SweepPath,
+    TrackedPath,
     command,
+    file_option,
 )
 
 app = typer.Typer(no_args_is_help=True, help="Keep a liver CT aligned with tracked ultrasound.")
 
 
-@command(app, "register")
-def register(job: LiverRegisterJob) -> None:
-    """Find a breath-hold sweep's place in the CT, from any pose."""
-    from intraop.cli import liver_jobs, printing, terminal
+@dataclass(frozen=True, kw_only=True)
+class LiverOptions(NetworkOptions):
+    ct: Annotated[
+        Path | None, Option("--ct", metavar="CT", help="The CT; not needed with both masks.")
+    ] = None
+    liver: LiverMask
+    vessels: Annotated[
+        Path | None, Option(metavar="MASK", help="The liver's vessels; else found in the CT.")
+    ] = None
+    calibration: Calibration = None
+    method: Method = "default"
+    landmarks: Annotated[
+        Path | None, file_option("Three or more point pairs, to start a sweep that fails without.")
+    ] = None
+    series: Series = None
+    liver_name: LiverName = None
+    vessels_name: Annotated[str | None, Option(help="The vessels' segment.")] = None
+    copy_identity: Annotated[
+        bool, Option("--copy-identity", help="Put the CT's patient into registration.dcm.")
+    ] = False
 
-    printing.print_result(liver_jobs.register(job, terminal.Terminal()), job.out)
+
+@dataclass(frozen=True, kw_only=True)
+class LiverRegisterOptions(LiverOptions):
+    sweep: SweepPath
+
+
+@dataclass(frozen=True, kw_only=True)
+class LiverStart(LiverOptions):
+    sweep: Annotated[
+        Path | None, Option("--sweep", metavar="SWEEP", help="A breath-hold sweep to register.")
+    ] = None
+    start: Annotated[Path | None, file_option("Or a registration.json or ITK transform.")] = None
+    target: Annotated[Path | None, file_option("A tumour mask or points in the CT, to follow.")] = (
+        None
+    )
+    target_name: Annotated[str | None, Option(help="The target's segment.")] = None
+    independent: Annotated[
+        bool, Option("--independent", help="Register each frame from the start pose alone.")
+    ] = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class LiverTrackOptions(LiverStart):
+    recording: Annotated[
+        Path, Argument(metavar="RECORDING", help="A PLUS sequence, or pictures with poses.")
+    ]
+    fps: Fps = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LiverScoreOptions:
+    tracked: TrackedPath
+    landmarks: Annotated[
+        Path, Argument(metavar="LANDMARKS", help="The same points in the ultrasound and the CT.")
+    ]
+    recording: Annotated[Path | None, file_option("The recording, for landmarks in pixels.")] = None
+    calibration: Calibration = None
+    json: Json = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class LiverSegmentOptions(NetworkOptions):
+    images: Annotated[
+        Path, Argument(metavar="IMAGES", help="Ultrasound: DICOM, video, PLUS or pictures.")
+    ]
+    series: Series = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LiverVesselsOptions:
+    ct: Annotated[Path, Option("--ct", metavar="CT", help="A contrast CT.")]
+    liver: LiverMask
+    out: OutFile
+    series: Series = None
+    liver_name: LiverName = None
+    overwrite: Overwrite = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class LiverCompoundOptions:
+    sweep: SweepPath
+    out: OutFile
+    calibration: Calibration = None
+    spacing_mm: Annotated[float | None, Option(min=0.01, help="The voxel size.")] = None
+    overwrite: Overwrite = False
+
+
+@command(app, "register")
+def register(options: LiverRegisterOptions) -> None:
+    """Find a breath-hold sweep's place in the CT, from any pose."""
+    from intraop.cli import terminal
+
+    terminal.run(intraop.register_liver, options)
 
 
 @command(app, "track")
-def track(job: LiverTrackJob) -> None:
+def track(options: LiverTrackOptions) -> None:
     """Follow the breathing liver through a recording.
 
     It starts from a --sweep, or from the registration in --start.
     """
-    from intraop.cli import liver_jobs, printing, terminal
+    from intraop.cli import terminal
 
-    printing.print_result(liver_jobs.track(job, terminal.Terminal()), job.out)
+    terminal.run(intraop.track_liver, options)
 
 
 @command(app, "score")
-def score(job: LiverScoreJob) -> None:
+def score(options: LiverScoreOptions) -> None:
     """Measure a result's error at your own landmarks."""
-    from intraop.cli import printing, score_jobs
+    from intraop.cli import printing
 
-    printing.print_scores(score_jobs.score_liver(job), job.json)
+    arguments = dict(vars(options))
+    as_json = arguments.pop("json")
+    printing.print_scores(intraop.score_liver(**arguments), as_json)
 
 
 @command(app, "segment")
-def segment(job: LiverSegmentJob) -> None:
+def segment(options: LiverSegmentOptions) -> None:
     """Label ultrasound images.
 
     Each gives DIR/<name>.png, with 0 other, 1 liver, 2 vessel and 3 liver boundary.
     """
-    from intraop.cli import liver_jobs, printing, terminal
+    from intraop.cli import terminal
 
-    printing.print_result(liver_jobs.segment(job, terminal.Terminal()), job.out)
+    terminal.run(intraop.segment_liver, options)
 
 
 @command(app, "vessels")
-def vessels(job: LiverVesselsJob) -> None:
+def vessels(options: LiverVesselsOptions) -> None:
     """Find the liver's vessels in a contrast CT."""
-    from intraop.cli import liver_jobs, terminal
+    from intraop.cli.terminal import Terminal
 
-    millilitres = liver_jobs.vessels(job, terminal.Terminal())
-    print(f"{millilitres:.0f} ml of vessels are in {job.out}")
+    found = intraop.find_vessels(**vars(options), progress=Terminal())
+    millilitres = found.array.sum() * found.spacing_mm.prod() / 1000
+    print(f"{millilitres:.0f} ml of vessels are in {options.out}")
 
 
 @command(app, "compound")
-def compound(job: LiverCompoundJob) -> None:
+def compound(options: LiverCompoundOptions) -> None:
     """Write a sweep as a volume, placed where 3D Slicer shows the live images."""
-    from intraop.cli import liver_jobs, terminal
+    from intraop.cli.terminal import Terminal
 
-    shape = liver_jobs.compound(job, terminal.Terminal())
-    print(f"{'×'.join(map(str, shape[::-1]))} voxels are in {job.out}")
+    shape = intraop.compound_sweep(**vars(options), progress=Terminal()).array.shape
+    print(f"{'×'.join(map(str, shape[::-1]))} voxels are in {options.out}")

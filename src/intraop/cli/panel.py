@@ -15,10 +15,11 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
+from intraop.cli.options import with_flags
 from intraop.cli.printing import STYLES, console
 
 if TYPE_CHECKING:
-    from intraop.live.session import Session
+    from intraop.workflows.live.session import Session
 
 _REDRAW_S = 0.25
 _LOG_S = 1.0
@@ -51,7 +52,8 @@ def attend(session: "Session") -> None:
         said: list[str] = []
 
         def log() -> None:
-            line = " ".join(filter(None, [f"{session.status}.", session.reason, session.task.note]))
+            parts = f"{session.status}.", session.reason, session.task.note, session.unsaved.notice
+            line = with_flags(" ".join(filter(None, parts)))
             if said != [line]:
                 said[:] = [line]
                 screen.print(line)
@@ -72,7 +74,7 @@ def panel(session: "Session") -> Panel:
     unwitnessed = source.assembler.poses and source.assembler.poses.unwitnessed
     rows: dict[str, Text | str] = {
         "Status": Text.assemble(status, f" confidence {session.confidence:.2f}"),
-        "": session.reason or " ",
+        "": with_flags(session.reason or " "),
         "Rate": f"{rate:.0f} frames a second",
         "Latency": latency,
         "Frames": f"{session.frames:,} answered, {source.dropped:,} dropped, "
@@ -80,6 +82,7 @@ def panel(session: "Session") -> Panel:
         "Source": "{}:{}".format(*source.address),
         "Clients": f"{server.clients} on {server.host}:{server.port}",
         "Last command": session.task.note,
+        "Disk": Text(session.unsaved.notice, "bold red"),
         "Warning": "The source sends no pose status, so a hidden marker may go unnoticed. "
         "Have it send ProbeToReference too." * bool(unwitnessed),
     }

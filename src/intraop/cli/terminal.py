@@ -1,14 +1,21 @@
 """Progress bars and notes on standard error."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from numba.core import event
 from rich import progress as bars
 
-from intraop.cli.printing import console
-from intraop.cli.progress import Item, Progress
+from intraop.cli.options import with_flags
+from intraop.cli.printing import console, print_result
+from intraop.workflows.progress import Item, Progress
+from intraop.workflows.result import Result
+
+
+def run(workflow: Callable[..., Result], options: object, **more: Any) -> None:
+    """Call a workflow with a command's options, and print its result."""
+    print_result(workflow(**vars(options), **more, progress=Terminal()))
 
 
 class Terminal(Progress, event.Listener):
@@ -32,7 +39,7 @@ class Terminal(Progress, event.Listener):
             yield
 
     def note(self, text: str) -> None:
-        self.console.print(text)
+        self.console.print(with_flags(text))
 
     def on_start(self, event: event.Event) -> None:
         if not self._compiled:

@@ -7,19 +7,19 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from intraop.cli.extras import require
+import intraop
 from intraop.cli.options import Overwrite, command
 
 app = typer.Typer(no_args_is_help=True, help="Fine-tune or train a model on your own images.")
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainJob:
+class TrainOptions:
     data: Annotated[
         Path, Argument(metavar="DATA", help="A folder with a sub-folder a patient, or a CSV.")
     ]
     out: Annotated[Path, Option("-o", "--out", metavar="FILE", help="The model, for --model.")]
-    start: Annotated[
+    from_: Annotated[
         Path | None, Option("--from", metavar="FILE", help="Fine-tune this, not the shipped model.")
     ] = None
     from_scratch: Annotated[bool, Option("--from-scratch", help="Begin with no model.")] = False
@@ -39,7 +39,7 @@ class TrainJob:
 
 
 @dataclass(frozen=True, kw_only=True)
-class WireTrainJob(TrainJob):
+class WireTrainOptions(TrainOptions):
     no_wire: Annotated[
         bool,
         Option("--no-wire", help="Runs without labels show no wire: draw simulated ones on them."),
@@ -51,7 +51,7 @@ class WireTrainJob(TrainJob):
 
 
 @dataclass(frozen=True, kw_only=True)
-class LiverTrainJob(TrainJob):
+class LiverTrainOptions(TrainOptions):
     recipe: Annotated[
         Literal["default", "paper"],
         Option(help="Half simulated images; or real ones only, with weighted Dice and SGD."),
@@ -67,29 +67,27 @@ class LiverTrainJob(TrainJob):
 
 
 @command(app, "wire")
-def wire(job: WireTrainJob) -> None:
+def wire(options: WireTrainOptions) -> None:
     """Learn from X-ray runs with the wire marked in some frames.
 
     If it is stopped, the same command goes on from its last checkpoint.
     """
-    _run(job)
+    _run("wire", options)
 
 
 @command(app, "liver")
-def liver(job: LiverTrainJob) -> None:
+def liver(options: LiverTrainOptions) -> None:
     """Learn from ultrasound images with liver, vessels or boundary marked.
 
     If it is stopped, the same command goes on from its last checkpoint.
     """
-    _run(job)
+    _run("liver", options)
 
 
-def _run(job: TrainJob) -> None:
-    require("train", "torch", "onnx")
-    from intraop.cli import printing, terminal, train_jobs
+def _run(tracker: Literal["wire", "liver"], options: TrainOptions) -> None:
+    from intraop.cli import printing, terminal
 
-    scores = train_jobs.run(job, terminal.Terminal())
-    if scores["metrics"] or job.json:
-        printing.print_scores(scores, job.json)
-    else:
-        printing.console().print(scores["summary"])
+    arguments = dict(vars(options))
+    as_json = arguments.pop("json")
+    scores = intraop.train(tracker, **arguments, progress=terminal.Terminal())
+    printing.print_scores(scores, as_json)

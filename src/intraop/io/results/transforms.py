@@ -7,8 +7,8 @@ import numpy as np
 from intraop.errors import InputError
 from intraop.geometry import Array
 from intraop.geometry.transforms import LPS_FROM_RAS, affine, is_rigid
-from intraop.io.results.estimates import check_format
-from intraop.io.sources import Format, PathLike, format_of, read_json, reading
+from intraop.io.results.registration import read_registration
+from intraop.io.sources import Format, PathLike, format_of
 
 
 def read_transform(path: PathLike) -> Array:
@@ -44,14 +44,10 @@ def write_itk_transform(path: Path, ct_from_reference: Array) -> None:
 
 
 def _read_registration(path: Path) -> Array:
-    document = read_json(path)
-    with reading(path, "a registration"):
-        if not isinstance(document, dict):
-            raise KeyError("ct_from_reference")
-        check_format(path, document)
-        if (status := document.get("status", "ok")) != "ok":
-            raise InputError(f"{path} has the status {status!r}; only an 'ok' one can be a start.")
-        return np.array(document["ct_from_reference"], dtype=float)
+    registration = read_registration(path)
+    if not registration.ok or registration.ct_from_reference is None:
+        raise InputError(f"{path} has the status 'failed'; only an 'ok' one can be a start.")
+    return registration.ct_from_reference
 
 
 def _read_itk(path: Path) -> Array:

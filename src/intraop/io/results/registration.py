@@ -1,0 +1,38 @@
+"""``registration.json``."""
+
+from pathlib import Path
+
+import numpy as np
+
+from intraop.geometry import Registration
+from intraop.io.results.estimates import FORMAT, check_format, rounded
+from intraop.io.results.record import json_text
+from intraop.io.sources import read_json, reading
+
+
+def write_registration(path: Path, registration: Registration) -> None:
+    document = {
+        "format": FORMAT,
+        "status": "ok" if registration.ok else "failed",
+        "confidence": rounded(registration.confidence, 4),
+        "ct_from_reference": rounded(registration.ct_from_reference, 8),
+    }
+    if registration.reason:
+        document["reason"] = registration.reason
+    path.write_text(json_text(document), encoding="utf-8")
+
+
+def read_registration(path: Path) -> Registration:
+    """Only ``ct_from_reference`` is needed, so that a user can write one."""
+    document = read_json(path)
+    with reading(path, "a registration"):
+        if not isinstance(document, dict):
+            raise KeyError("ct_from_reference")
+        check_format(path, document)
+        matrix, ok = document["ct_from_reference"], document.get("status", "ok") == "ok"
+        return Registration(
+            ok,
+            document.get("confidence", float(ok)),
+            None if matrix is None and not ok else np.array(matrix, dtype=float),
+            document.get("reason"),
+        )

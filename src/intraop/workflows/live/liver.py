@@ -1,0 +1,114 @@
+"""A live session of the liver."""
+
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from intraop import io
+from intraop.geometry import Array, Device, Method, Registration
+from intraop.igtl.frames import FrameAssembler
+from intraop.igtl.poses import Poses
+from intraop.io.sources import PathLike
+from intraop.liver import Sweep
+from intraop.report.liver import liver_section
+from intraop.workflows.arguments import CalibrationLike, RunLike, VolumeLike
+from intraop.workflows.job import Job, summary
+from intraop.workflows.live.liver_task import LiverTask
+from intraop.workflows.live.stream import Attendant, Stream, until_interrupted
+from intraop.workflows.patient import EXPORTS, REGISTRATION, Patient, read_start
+from intraop.workflows.progress import SILENT, Progress
+from intraop.workflows.result import Result
+
+
+def live_liver(
+    *,
+    out: PathLike,
+    liver: VolumeLike,
+    ct: VolumeLike | None = None,
+    vessels: VolumeLike | None = None,
+    source: str = "127.0.0.1:18944",
+    port: int = 18945,
+    host: str = "127.0.0.1",
+    image: str | None = None,
+    record: bool = False,
+    seconds: float | None = None,
+    lag_ms: float = 0.0,
+    ahead_ms: float = 0.0,
+    sweep: RunLike | None = None,
+    start: PathLike | Registration | Array | None = None,
+    target: VolumeLike | ArrayLike | None = None,
+    independent: bool = False,
+    calibration: CalibrationLike | None = None,
+    method: Method = "default",
+    landmarks: PathLike | io.Landmarks | None = None,
+    series: str | None = None,
+    liver_name: str | None = None,
+    vessels_name: str | None = None,
+    target_name: str | None = None,
+    copy_identity: bool = False,
+    model: PathLike | None = None,
+    device: Device = "cpu",
+    overwrite: bool = False,
+    no_report: bool = False,
+    keep_text: bool = False,
+    attend: Attendant = until_interrupted,
+    progress: Progress = SILENT,
+) -> Result:
+    """Track the liver in an OpenIGTLink stream and serve it, as ``intraop live liver`` does.
+
+    Parameters
+    ----------
+    lag_ms
+        How much later the video is stamped than the tracker.
+    ahead_ms
+        Also send ``CtToReferenceAhead``, predicted this far past each frame.
+
+    The other keywords are those of `live_wire` and `track_liver`. The session's commands are
+    ``"start sweep"`` and ``"stop sweep"``.
+    """
+    with (
+        Job("live liver", live_liver, locals(), EXPORTS + REGISTRATION) as job,
+        Stream(job, True) as stream,
+    ):
+        poses = Poses(None if calibration is None else io.read_calibration(calibration))
+        (pose, targets), patient = read_start(job), Patient(job)
+        new_tracker = partial(patient.new_tracker, targets)
+        job.begin(models=patient.model_paths)
+        registration, sections = None, []
+        if patient.sweep:
+            registration, section = patient.register_recorded(patient.sweep)
+            pose, sections = registration.ct_from_reference, [section]
+        with progress.stage("Getting ready"):  # With no start yet, only to compile.
+            tracker = new_tracker(np.eye(4) if pose is None else pose)
+        swept: list[tuple[Registration, Sweep]] = []
+
+        def keep(registration: Registration, sweep: Sweep) -> None:
+            swept[:] = [(registration, sweep)]
+            with stream.unsaved.attempt("the registration's files"):
+                patient.export(registration)
+
+        task = LiverTask(
+            None if pose is None else tracker,
+            new_sweep=patient.new_sweep,
+            register=patient.register,
+            new_tracker=new_tracker,
+            on_registration=keep,
+            reference=patient.sweep.reference_name if patient.sweep else None,
+            recording=stream.recording,
+            ahead_s=ahead_ms / 1000,
+        )
+        run = stream.follow(task, FrameAssembler(poses, image, lag_ms / 1000))
+        with progress.stage("Writing the results"):
+            with stream.unsaved.attempt("the exports"):
+                io.export_liver(stream.folder)
+            for registration, last in swept:
+                sections = [patient.section(registration, last)]
+                pose = registration.ct_from_reference if registration.ok else None
+            if job.reporting and pose is not None:
+                section = liver_section(
+                    lambda: stream.estimates, stream.kept, stream.redaction(), patient.anatomy, pose
+                )
+            else:
+                section = summary("Liver", stream.estimates)
+            return stream.finish([job.describe(section, run), *sections], registration)

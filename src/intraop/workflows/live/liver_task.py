@@ -1,0 +1,156 @@
+"""The liver, live: sweeps on request, and tracking from the last one that matched."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+
+import numpy as np
+
+from intraop.errors import InputError, JobError
+from intraop.geometry import Array, Frame, LiverEstimate, Registration, Status
+from intraop.geometry.transforms import LPS_FROM_RAS
+from intraop.igtl.frames import Arrival
+from intraop.igtl.messages import Content, Points, Transform
+from intraop.liver import LiverTracker, Sweep
+from intraop.liver.threads import in_background
+from intraop.workflows.live.recording import Recording
+from intraop.workflows.live.session import Estimate
+
+MAX_SWEEP_FRAMES = 1800
+"""A minute at 30 frames a second: longer than a breath can be held. The sweep then ends."""
+
+
+class LiverTask:
+    """Sends ``CtToReference`` and the targets.
+
+    Parameters
+    ----------
+    tracker
+        ``None`` until a sweep has matched.
+    new_sweep, register, new_tracker
+        Make an empty sweep, find its place in the CT, and make a warmed tracker from that place.
+    on_registration
+        Hears of every sweep that matches, and of failures until one has.
+    reference
+        The name of the frame that ``tracker`` was registered in, where that is known.
+    ahead_s
+        Also send ``CtToReferenceAhead``, predicted for this long after each frame.
+    """
+
+    def __init__(
+        self,
+        tracker: LiverTracker | None,
+        *,
+        new_sweep: Callable[[], Sweep],
+        register: Callable[[Sweep], Registration],
+        new_tracker: Callable[[Array], LiverTracker],
+        on_registration: Callable[[Registration, Sweep], None] = lambda registration, sweep: None,
+        reference: str | None = None,
+        recording: Recording | None = None,
+        ahead_s: float = 0.0,
+    ) -> None:
+        self._tracker, self._reference, self._ahead_s = tracker, reference, ahead_s
+        self._new_sweep, self._register, self._new_tracker = new_sweep, register, new_tracker
+        self._on_registration = on_registration
+        self.recording = recording or Recording()
+        self.commands = {"start sweep": self._start_sweep, "stop sweep": self._stop_sweep}
+        self.note = ""
+        self._sweep: Sweep | None = None
+        self._sweep_reference: str | None = None
+        self._sweeps = 0
+        self._has_targets = False
+        self._search: Future[tuple[Sweep, Registration, LiverTracker | None]] | None = None
+
+    @property
+    def next_command(self) -> str:
+        return "start sweep" if self._sweep is None else "stop sweep"
+
+    def poll(self) -> None:
+        if self._search is None or not self._search.done():
+            return
+        (sweep, registration, tracker), self._search = self._search.result(), None
+        if tracker or not self._tracker:
+            self._on_registration(registration, sweep)
+        if tracker:
+            self._tracker, self._reference = tracker, self._sweep_reference
+            self.note = f"Sweep {self._sweeps} matched, confidence {registration.confidence:.2f}."
+        else:
+            kept = " The last good registration is kept." if self._tracker else ""
+            self.note = f"Sweep {self._sweeps} failed: {registration.reason}{kept}"
+        self.recording.begin(f"recording-after-sweep{self._sweeps}")
+
+    def update(self, arrival: Arrival) -> LiverEstimate:
+        frame = arrival.frame
+        if self._sweep is not None:
+            self._add_to_sweep(self._sweep, arrival)
+            return self.lost(frame, "A sweep is being made.")
+        if self._search:
+            return self.lost(frame, "Searching the CT for the sweep.")
+        if self._tracker is None:
+            return self.lost(frame, "There is no registration yet: make a sweep.")
+        if self._reference and arrival.reference not in (None, self._reference):
+            return self.lost(
+                frame,
+                f"Poses now lead to {arrival.reference}, but the sweep was made in "
+                f"{self._reference}: make a new one.",
+            )
+        return self._tracker.update(frame)
+
+    def lost(self, frame: Frame, reason: str) -> LiverEstimate:
+        return LiverEstimate(
+            frame.index, frame.time_s, Status.LOST, 0.0, 0.0, reason, ct_from_reference=None
+        )
+
+    def contents(self, estimate: Estimate | None, arrival: Arrival) -> dict[str, Content]:
+        if not isinstance(estimate, LiverEstimate) or estimate.ct_from_reference is None:
+            return {"Targets": Points({})} if self._has_targets else {}
+        targets = {f"Target{n}": t.reference_mm for n, t in enumerate(estimate.targets, start=1)}
+        contents: dict[str, Content] = {"CtToReference": _for_slicer(estimate.ct_from_reference)}
+        if targets:
+            self._has_targets = True
+            contents["Targets"] = Points(targets)
+        if self._ahead_s and self._tracker and estimate.time_s is not None:
+            ahead = self._tracker.predict(estimate.time_s + self._ahead_s)
+            if ahead is not None:
+                contents["CtToReferenceAhead"] = _for_slicer(ahead)
+        return contents
+
+    def _start_sweep(self) -> None:
+        if self._search:
+            self.note = "The last sweep is still being searched for; start again when it is done."
+            return
+        self._sweep, self._sweep_reference = self._new_sweep(), None
+        self._sweeps += 1
+        self.recording.begin(f"sweep{self._sweeps}")
+        self.note = f"Sweep {self._sweeps} has started."
+
+    def _add_to_sweep(self, sweep: Sweep, arrival: Arrival) -> None:
+        self._sweep_reference = self._sweep_reference or arrival.reference
+        if arrival.reference and arrival.reference == self._sweep_reference:
+            sweep.add(arrival.frame)
+        self.note = f"Sweep {self._sweeps} has {len(sweep)} frames so far."
+        if len(sweep) >= MAX_SWEEP_FRAMES:
+            self._stop_sweep()
+
+    def _stop_sweep(self) -> None:
+        if self._sweep is None:
+            self.note = "No sweep has been started."
+            return
+        sweep, self._sweep = self._sweep, None
+        self.recording.begin(f"recording-during-search{self._sweeps}")
+        self.note = f"Sweep {self._sweeps} has ended, with {len(sweep)} frames."
+        # Clients go on hearing the status meanwhile. The old tracker rests: it would only compete.
+        self._search = in_background(self._find, sweep)
+
+    def _find(self, sweep: Sweep) -> tuple[Sweep, Registration, LiverTracker | None]:
+        try:
+            registration = self._register(sweep)
+            start = registration.ct_from_reference
+            tracker = self._new_tracker(start) if registration.ok and start is not None else None
+        except (InputError, JobError) as error:
+            return sweep, Registration(False, 0.0, None, str(error)), None
+        return sweep, registration, tracker
+
+
+def _for_slicer(ct_from_reference: Array) -> Transform:
+    """From the CT in RAS to the reference frame, which Slicer takes for RAS as it is."""
+    return Transform(np.linalg.inv(ct_from_reference) @ LPS_FROM_RAS)

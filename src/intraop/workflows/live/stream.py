@@ -1,0 +1,130 @@
+"""The sockets of a live job, and what is saved of its session."""
+
+from collections.abc import Callable
+from contextlib import closing, suppress
+from queue import SimpleQueue
+from threading import Timer
+from typing import Any, Self
+
+import numpy as np
+
+from intraop import io
+from intraop.errors import InputError, JobError
+from intraop.geometry import Frame, Registration
+from intraop.igtl.frames import FrameAssembler
+from intraop.igtl.server import Server
+from intraop.igtl.source import Source
+from intraop.io.results.record import input_entry
+from intraop.report.page import Section
+from intraop.report.redact import Redaction
+from intraop.report.timeline import MAX_PICTURES
+from intraop.workflows.job import Job
+from intraop.workflows.live.recording import Recording
+from intraop.workflows.live.session import Estimate, Session, Task
+from intraop.workflows.live.unsaved import Unsaved
+from intraop.workflows.result import Result
+
+Attendant = Callable[[Session], None]
+"""Runs a session until it is stopped."""
+
+_KEPT_BYTES = 32 * 2**20
+
+
+def until_interrupted(session: Session) -> None:
+    """Run a session until its `stop` is called, or Ctrl+C."""
+    with suppress(KeyboardInterrupt):
+        session.run()
+
+
+class Stream:
+    """Serves a job's session, and keeps every estimate on the disk and a few frames in memory."""
+
+    def __init__(self, job: Job, ultrasound: bool) -> None:
+        if job.folder is None:
+            raise InputError("A live session needs `out`, a folder for its results.")
+        self._job, self.folder, self._ultrasound = job, job.folder, ultrasound
+        self._address = _address(job["source"])
+        self._commands: SimpleQueue[str] = SimpleQueue()
+        self._server = Server(job["port"], job["host"], self._commands.put, buffer_bytes=2**14)
+        self.unsaved = Unsaved()
+        self.recording = Recording(self.folder if job["record"] else None, ultrasound, self.unsaved)
+        self.kept: dict[int, Frame] = {}
+        """Evenly spread, in bounded memory, for the report."""
+        self.estimates: list[Any] = []
+        """Read back once the session has ended."""
+        self._stride, self._count = 1, 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._server.close()
+
+    def redaction(self) -> Redaction:
+        return Redaction(list(self.kept.values()), self._job["keep_text"], self._ultrasound)
+
+    def follow(self, task: Task, assembler: FrameAssembler, spacing_given: bool = False) -> io.Run:
+        """Run the session, and describe what came."""
+        seconds = self._job["seconds"]
+        with Source(*self._address, assembler) as source, closing(task.recording):
+            session = Session(task, source, self._server, self._commands, self._add, self.unsaved)
+            timer = Timer(seconds or 0, session.stop)
+            if seconds is not None:
+                timer.start()
+            try:
+                self._job["attend"](session)
+            finally:
+                timer.cancel()
+            if not session.frames:
+                raise JobError(f"No frame came. {source.diagnosis()}")
+        self._server.close()
+        run = io.Run.of(list(self.kept.values()))
+        run.kind, run.length = "OpenIGTLink", self._last.index + 1
+        run.times_s = np.linspace(0, self._last.time_s or 0, len(run))
+        run.poses = run.chain = None
+        if run.spacing_mm:
+            run.spacing_source = "given by the user" if spacing_given else "stated by the source"
+        counts = {name: getattr(source, name) for name in ("dropped", "corrupt", "connections")}
+        with self.unsaved.attempt("run.json"):
+            stream = {"frames": session.frames, **counts}
+            self._job.put_on_record(input=input_entry(run), stream=stream)
+        with self.unsaved.attempt("frames.jsonl"):
+            self.estimates = list(self.folder.estimates())
+        if not self.estimates:
+            self._raise_unsaved()
+        return run
+
+    def finish(self, sections: list[Section], registration: Registration | None = None) -> Result:
+        """Write the report. A session that could not save everything then ends as failed."""
+        if self.unsaved.notice:
+            sections[0].notes.insert(0, self.unsaved.notice)
+        with self.unsaved.attempt("the report"):
+            result = self._job.finish(sections, estimates=self.estimates, registration=registration)
+        if self.unsaved.notice:
+            self._raise_unsaved()
+        return result
+
+    def _raise_unsaved(self) -> None:
+        raise JobError(
+            f"The session ran to its end, and {self.folder.path} has what could be saved. "
+            + self.unsaved.notice
+        )
+
+    def _add(self, frame: Frame, estimate: Estimate) -> None:
+        with self.unsaved.attempt("frames.jsonl"):
+            self.folder.publish()
+            self.folder.add(estimate)
+        self._last = frame
+        if self._count % self._stride == 0:
+            self.kept[frame.index] = frame
+        self._count += 1
+        if len(self.kept) > min(max(_KEPT_BYTES // frame.image.nbytes, 8), MAX_PICTURES):
+            self.kept = dict(list(self.kept.items())[::2])
+            self._stride *= 2
+
+
+def _address(source: str) -> tuple[str, int]:
+    host, _, port = source.rpartition(":")
+    if not (host and port.isdecimal() and 0 < int(port) < 65536):
+        raise InputError(f"`source` {source!r} needs a host and port: 127.0.0.1:18944")
+    return host.strip("[]"), int(port)

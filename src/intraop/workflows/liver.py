@@ -1,0 +1,192 @@
+"""Aligning a CT with recorded ultrasound."""
+
+from collections.abc import Callable
+
+from numpy.typing import ArrayLike
+
+from intraop import io
+from intraop.errors import InputError
+from intraop.geometry import Array, Device, Method, Registration
+from intraop.io.sources import PathLike
+from intraop.report.liver import liver_section
+from intraop.report.redact import Redaction
+from intraop.workflows.arguments import CalibrationLike, RunLike, VolumeLike, named
+from intraop.workflows.job import Job, summary
+from intraop.workflows.patient import EXPORTS, REGISTRATION, Patient, read_start
+from intraop.workflows.progress import SILENT, Progress
+from intraop.workflows.result import Result
+
+
+def register_liver(
+    sweep: RunLike,
+    *,
+    liver: VolumeLike,
+    ct: VolumeLike | None = None,
+    vessels: VolumeLike | None = None,
+    calibration: CalibrationLike | None = None,
+    method: Method = "default",
+    landmarks: PathLike | io.Landmarks | None = None,
+    series: str | None = None,
+    liver_name: str | None = None,
+    vessels_name: str | None = None,
+    copy_identity: bool = False,
+    model: PathLike | None = None,
+    device: Device = "cpu",
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    no_report: bool = False,
+    keep_text: bool = False,
+    progress: Progress = SILENT,
+) -> Result:
+    """Find a sweep's place in the CT from any pose, as ``intraop liver register`` does.
+
+    Parameters
+    ----------
+    sweep
+        A tracked recording, or a sequence of `Frame` with poses.
+    liver, ct, vessels
+        The liver's mask, and its vessels' mask or a contrast CT or both: files, or each a
+        `Volume` in LPS millimetres.
+    calibration
+        A PLUS configuration or ``probe_from_image`` (4, 4), for a recording of the probe's poses.
+    landmarks
+        Three or more point pairs, which add a start for a sweep that fails without them.
+    series, liver_name, vessels_name
+        Which series of a DICOM CT, and which segments of a file that has several.
+    copy_identity
+        Put the CT's patient into ``registration.dcm``.
+
+    The other keywords are those that all jobs share, which ``docs/python.md`` describes.
+
+    Returns
+    -------
+    Result
+        Its ``registration`` is ``ok``, and serves as the ``start`` of `track_liver`.
+
+    Raises
+    ------
+    JobError
+        If the sweep matches nothing clearly. With ``out``, its report is written first.
+
+    Examples
+    --------
+    >>> masks = {"liver": "liver.nii.gz", "vessels": "vessels.nii.gz"}
+    >>> intraop.register_liver("sweep.igs.mhd", **masks).registration.ct_from_reference.shape
+    (4, 4)
+    """
+    with Job("liver register", register_liver, locals(), REGISTRATION) as job:
+        patient = Patient(job)
+        assert patient.sweep is not None
+        job.begin(patient.sweep, patient.model_paths)
+        registration, section = patient.register_recorded(patient.sweep)
+        return job.finish([section], registration=registration)
+
+
+def track_liver(
+    recording: RunLike,
+    *,
+    liver: VolumeLike,
+    ct: VolumeLike | None = None,
+    vessels: VolumeLike | None = None,
+    sweep: RunLike | None = None,
+    start: PathLike | Registration | Array | None = None,
+    target: VolumeLike | ArrayLike | None = None,
+    independent: bool = False,
+    calibration: CalibrationLike | None = None,
+    fps: float | None = None,
+    method: Method = "default",
+    landmarks: PathLike | io.Landmarks | None = None,
+    series: str | None = None,
+    liver_name: str | None = None,
+    vessels_name: str | None = None,
+    target_name: str | None = None,
+    copy_identity: bool = False,
+    model: PathLike | None = None,
+    device: Device = "cpu",
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    no_report: bool = False,
+    keep_text: bool = False,
+    truth: Callable[[int, Array], float] | None = None,
+    progress: Progress = SILENT,
+) -> Result:
+    """Follow the breathing liver through a recording, as ``intraop liver track`` does.
+
+    Parameters
+    ----------
+    recording
+        A tracked recording, or a sequence of `Frame` with poses.
+    sweep, start
+        A sweep to register first, or a registration that you have: a `Registration`, its file,
+        an ITK transform or ``ct_from_reference`` (4, 4).
+    target
+        A tumour mask, or points (n, 3) in the CT in LPS millimetres, to locate in every frame.
+    independent
+        Register each frame from the start alone, with no memory of the others.
+    truth
+        Gives the true error in millimetres of a frame's number and ``ct_from_reference``. It is
+        only plotted in the report.
+
+    The other keywords are those of `register_liver`.
+
+    Returns
+    -------
+    Result
+        With a `LiverEstimate` for each frame and, given a ``sweep``, its ``registration``.
+
+    Examples
+    --------
+    >>> result = intraop.track_liver(
+    ...     "breathing.igs.mhd",
+    ...     liver="liver.nii.gz",
+    ...     vessels="vessels.nii.gz",
+    ...     start="../liver/registration.json",
+    ...     target="tumour.nii.gz",
+    ...     no_report=True,
+    ... )
+    >>> path_mm = [e.targets[0].reference_mm for e in result.estimates if e.status == "ok"]
+    """
+    if sweep is None and start is None:
+        raise InputError("Tracking needs a start: give a `sweep`, or a registration as `start`.")
+    with Job(
+        "liver track", track_liver, locals(), EXPORTS + (() if sweep is None else REGISTRATION)
+    ) as job:
+        run = io.read(recording, calibration=calibration, fps=fps)
+        run.require_poses()
+        (pose, targets), patient = read_start(job), Patient(job)
+        job.begin(run, patient.model_paths)
+        registration, sections = None, []
+        if patient.sweep:
+            _require_same_set_up(patient.sweep, run, job)
+            registration, section = patient.register_recorded(patient.sweep)
+            pose, sections = registration.ct_from_reference, [section]
+        assert pose is not None
+        with progress.stage("Getting ready"):
+            tracker = patient.new_tracker(targets, pose)
+        for frame in progress.steps(run, "Tracking the liver", len(run)):
+            job.add(tracker.update(frame))
+        if job.folder:
+            io.export_liver(job.folder)
+        with progress.stage("Writing the report"):
+            if job.reporting:
+                redaction = Redaction(run, keep_text, ultrasound=True)
+                section = liver_section(
+                    job.estimates, run, redaction, patient.anatomy, pose, error_mm=truth
+                )
+            else:
+                section = summary("Liver", job.estimates())
+            return job.finish([job.describe(section, run), *sections], registration=registration)
+
+
+def _require_same_set_up(sweep: io.Run, recording: io.Run, job: Job) -> None:
+    first, second = (named(name, job[name]) for name in ("sweep", "recording"))
+    if sweep.reference_name != recording.reference_name:
+        raise InputError(
+            f"The poses of {first} lead to {sweep.reference_name}, but those of "
+            f"{second} to {recording.reference_name}. Record both with the same markers."
+        )
+    if sweep.size != recording.size and job["calibration"] is not None:
+        raise InputError(
+            f"The images of {first} and {second} differ in size, so "
+            f"{named('calibration', job['calibration'])} cannot be the calibration of both."
+        )

@@ -1,0 +1,90 @@
+"""What the liver's jobs share: the anatomy, and the sweeps and trackers that are made from it."""
+
+from intraop import io, liver
+from intraop.errors import InputError, JobError
+from intraop.geometry import Array, Registration
+from intraop.report.page import Section
+from intraop.report.sweep import sweep_section
+from intraop.workflows.arguments import named
+from intraop.workflows.job import Job
+
+EXPORTS = ("liver.csv", "transforms.igs.mha")
+REGISTRATION = ("registration.json", "registration.tfm", "registration.dcm")
+
+
+class Patient:
+    """The anatomy and any recorded sweep of a job, read and checked."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self.sweep: io.Run | None = None
+        if job["sweep"] is not None:
+            self.sweep = io.read(job["sweep"], calibration=job["calibration"])
+            self.sweep.require_poses()
+        self._landmarks = None
+        if job["landmarks"] is not None:
+            pairs = io.read_landmarks(job["landmarks"], self.sweep)
+            self._landmarks = pairs.reference_mm, pairs.ct_mm
+        with job.progress.stage("Reading the anatomy"):
+            names = "liver", "ct", "vessels", "series", "liver_name", "vessels_name"
+            self.anatomy = liver.Anatomy(*io.read_anatomy(**{name: job[name] for name in names}))
+        # Loading the network refuses a bad model before anything is written.
+        self.model_paths = [liver.Segmenter(job["model"], job["device"]).network.path]
+
+    def new_sweep(self) -> liver.Sweep:
+        return liver.Sweep(self._job["model"], self._job["device"])
+
+    def register(self, sweep: liver.Sweep) -> Registration:
+        method, device = self._job["method"], self._job["device"]
+        return liver.register_sweep(
+            sweep, self.anatomy, method=method, landmarks=self._landmarks, device=device
+        )
+
+    def export(self, registration: Registration) -> None:
+        job = self._job
+        if job.folder:
+            io.export_registration(
+                job.folder,
+                registration,
+                ct=job["ct"],
+                series=job["series"],
+                identity=job["copy_identity"],
+            )
+
+    def register_recorded(self, run: io.Run) -> tuple[Registration, Section]:
+        """Register a sweep and export it. If it fails, its report is written and the job ends."""
+        job, sweep = self._job, self.new_sweep()
+        for frame in job.progress.steps(run, "Segmenting the sweep", len(run)):
+            sweep.add(frame)
+        with job.progress.stage("Searching the CT"):
+            registration = self.register(sweep)
+            self.export(registration)
+            section = job.describe(self.section(registration, sweep), run)
+        if registration.ok:
+            return registration, section
+        job.finish([section])
+        if job.folder:
+            job.folder.publish()  # Or an earlier registration would pass for this one.
+        name = named("sweep", job["sweep"])
+        raise JobError(f"{name} could not be registered. {registration.reason}")
+
+    def section(self, registration: Registration, sweep: liver.Sweep) -> Section:
+        drawn = self._job.reporting and registration.ct_from_reference is not None
+        return sweep_section(registration, sweep.vessels() if drawn else None, self.anatomy)
+
+    def new_tracker(self, targets: Array | None, start: Array) -> liver.LiverTracker:
+        options = {name: self._job[name] for name in ("method", "independent", "model", "device")}
+        tracker = liver.LiverTracker(self.anatomy, start, targets=targets, **options)
+        tracker.warm_up()
+        return tracker
+
+
+def read_start(job: Job) -> tuple[Array | None, Array | None]:
+    """The registration in ``start`` and the points of ``target``, where they are given."""
+    start, target = job["start"], job["target"]
+    if start is not None and job["sweep"] is not None:
+        raise InputError("Give `sweep` or `start`, not both.")
+    return (
+        None if start is None else io.read_transform(start),
+        None if target is None else io.read_targets(target, job["target_name"]),
+    )

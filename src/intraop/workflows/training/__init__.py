@@ -1,0 +1,1 @@
+"""Training a model on a lab's own images, and scoring it beside the shipped one."""

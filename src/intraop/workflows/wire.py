@@ -1,0 +1,156 @@
+"""Tracking and detecting a guidewire in a recorded run."""
+
+from collections.abc import Iterable, Sequence
+
+from numpy.typing import ArrayLike
+
+from intraop import io, wire
+from intraop.geometry import Curve, Device, Method, WireEstimate
+from intraop.io.sources import PathLike
+from intraop.report.redact import Redaction
+from intraop.report.video import write_videos
+from intraop.report.wire import wire_section
+from intraop.workflows.arguments import CurvesLike, RunLike, end_points, pixel_size
+from intraop.workflows.job import Job, summary
+from intraop.workflows.progress import SILENT, Progress
+from intraop.workflows.result import Result
+from intraop.workflows.wire_exports import EXPORTS, export
+
+
+def track_wire(
+    run: RunLike,
+    *,
+    init: CurvesLike | None = None,
+    init_frame: int | None = None,
+    ends: ArrayLike | None = None,
+    method: Method = "default",
+    fps: float | None = None,
+    spacing_mm: float | tuple[float, float] | str | None = None,
+    series: str | None = None,
+    model: PathLike | None = None,
+    device: Device = "cpu",
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    no_report: bool = False,
+    keep_text: bool = False,
+    truth: Sequence[Curve | None] | None = None,
+    progress: Progress = SILENT,
+) -> Result:
+    """Follow a guidewire through an X-ray run, as ``intraop wire track`` does.
+
+    With neither ``init`` nor ``ends``, it finds the wire by itself.
+
+    Parameters
+    ----------
+    run
+        A file or folder, a sequence of `Frame`, or images ``[frame, row, column]``.
+    init
+        The wire in some frames: a file, pixels ``(x, y)`` of shape (n, 2), or a dict of those by
+        frame. Every frame is tracked from the nearest of them.
+    init_frame
+        The frame of a curve that names none.
+    ends
+        A pixel ``(x, y)`` near each end of the wire in the first frame.
+    fps, spacing_mm
+        Supply or replace the frame rate, and the pixel size: one number, or ``(x, y)``.
+    truth
+        A known curve for each frame. It is only drawn in the report.
+
+    The other keywords are those that all jobs share, which ``docs/python.md`` describes.
+
+    Returns
+    -------
+    Result
+        With a `WireEstimate` for each frame, in the run's own pixels.
+
+    Examples
+    --------
+    >>> result = intraop.track_wire("xray.igs.mhd", no_report=True)
+    >>> tips = [e.curve.points[-1] for e in result.estimates if e.status == "ok"]
+    """
+    with Job("wire track", track_wire, locals(), EXPORTS) as job:
+        frames, clicks = _read(job), end_points(ends)
+        given = {} if init is None else io.read_curves(init, frames, init_frame)
+        _prepare(job, frames, method)
+        estimates = wire.track_run(
+            frames, given, ends=clicks, method=method, model=model, device=device
+        )
+        return _collect(job, frames, estimates, "Tracking the wire", truth)
+
+
+def detect_wire(
+    run: RunLike,
+    *,
+    ends: ArrayLike | None = None,
+    fps: float | None = None,
+    spacing_mm: float | tuple[float, float] | str | None = None,
+    series: str | None = None,
+    model: PathLike | None = None,
+    device: Device = "cpu",
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    no_report: bool = False,
+    keep_text: bool = False,
+    progress: Progress = SILENT,
+) -> Result:
+    """Find the wire in every frame on its own, as ``intraop wire detect`` does.
+
+    Use it for stills. The arguments and the result are those of `track_wire`, but ``ends`` holds
+    for every frame.
+
+    Examples
+    --------
+    >>> image = intraop.read("xray.igs.mhd")[0].image
+    >>> (estimate,) = intraop.detect_wire([image], no_report=True).estimates
+    """
+    with Job("wire detect", detect_wire, locals(), EXPORTS) as job:
+        frames, clicks = _read(job), end_points(ends)
+        _prepare(job, frames)
+        estimates = wire.detect_run(frames, ends=clicks, model=model, device=device)
+        return _collect(job, frames, estimates, "Finding the wire")
+
+
+def _read(job: Job) -> io.Run:
+    spacing_mm = pixel_size(job["spacing_mm"])
+    run = io.read(job["run"], fps=job["fps"], spacing_mm=spacing_mm, series=job["series"])
+    run.require_one_size()
+    return run
+
+
+def _prepare(job: Job, run: io.Run, method: Method = "default") -> None:
+    """Load the kernels now, so that no frame's latency includes it."""
+    tracker = wire.WireTracker(method=method, model=job["model"], device=job["device"])
+    with job.progress.stage("Getting ready"):
+        tracker.warm_up()
+    job.begin(run, tracker.model_paths)
+
+
+def _collect(
+    job: Job,
+    run: io.Run,
+    estimates: Iterable[WireEstimate],
+    label: str,
+    truth: Sequence[Curve | None] | None = None,
+) -> Result:
+    progress = job.progress
+    for estimate in progress.steps(estimates, label, len(run)):
+        job.add(estimate)
+    signals = None
+    if job.folder or job.reporting:
+        with progress.stage("Exporting"):
+            signals = wire.motion_signals(job.estimates())
+            if job.folder:
+                export(job.folder, run, signals)
+    if not job.reporting:
+        return job.finish([job.describe(summary("Guidewire", job.estimates()), run)])
+    redaction = Redaction(run, job["keep_text"])
+    if job.folder:
+        drawn = progress.steps(job.estimates(), "Writing the video", len(run))
+        write_videos(job.folder, run, drawn, redaction, signals)
+    with progress.stage("Writing the report"):
+        section = wire_section(
+            job.estimates, run, redaction, spacing_mm=run.spacing_mm, signals=signals, truth=truth
+        )
+        if run.times_s is None:
+            section.notes.append("Breathing and heartbeat need the frame rate: pass --fps.")
+        return job.finish([job.describe(section, run)])

@@ -1,0 +1,84 @@
+"""Averaging a tracked run."""
+
+from dataclasses import dataclass, replace
+
+from intraop import io, wire
+from intraop.errors import InputError, JobError
+from intraop.geometry import Array, Status, WireEstimate
+from intraop.io.results.record import layout_of
+from intraop.io.sources import PathLike
+from intraop.report.pictures import Window
+from intraop.report.redact import Redaction
+from intraop.report.stills import enhanced_section
+from intraop.workflows.arguments import RunLike, named
+from intraop.workflows.job import Job
+from intraop.workflows.progress import SILENT, Progress
+from intraop.workflows.result import Result, as_result
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class EnhancedResult(Result):
+    """A `Result` with the average as ``image``: floats ``[row, column]`` in the run's greys."""
+
+    image: Array
+
+
+def enhance_wire(
+    run: RunLike,
+    tracked: PathLike | Result,
+    *,
+    frame: int | None = None,
+    count: int = 30,
+    series: str | None = None,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    no_report: bool = False,
+    keep_text: bool = False,
+    progress: Progress = SILENT,
+) -> EnhancedResult:
+    """Average a tracked run so that a faint wire stands out, as ``intraop wire enhance`` does.
+
+    Parameters
+    ----------
+    run, tracked
+        A run, and the result of tracking it or that result's folder.
+    frame
+        The frame that the others are moved onto; by default the middle one.
+    count
+        At most this many frames are averaged. More give less noise.
+
+    Examples
+    --------
+    >>> intraop.enhance_wire("xray.igs.mhd", "../wire", no_report=True).image.shape
+    (512, 512)
+    """
+    with Job("wire enhance", enhance_wire, locals(), ("enhanced.png", "enhanced.tif")) as job:
+        frames, result = io.read(run, series=series), as_result(tracked)
+        frames.require_one_size()
+        layout = "input" in result.record and layout_of(result.record["input"])
+        if layout and (layout.frames, layout.size) != (len(frames), frames.size):
+            raise InputError(
+                f"{named('tracked', tracked)} was tracked in another run than {named('run', run)}."
+            )
+        curves = {
+            e.frame: e.curve
+            for e in result.estimates
+            if isinstance(e, WireEstimate) and e.curve and e.status is Status.OK
+        }
+        if len(curves) < 2:
+            raise JobError(
+                f"{named('tracked', tracked)} has fewer than two frames in which the wire is ok."
+            )
+        redaction = Redaction(frames, keep_text)
+        covered = replace(frames, load=lambda index: redaction.cover(frames.load(index)))
+        enhanced = wire.enhance(covered, curves, frame, count)
+        job.begin(frames)
+        job.put_on_record(reference_frame=enhanced.reference, averaged_frames=enhanced.frames)
+        if job.folder:
+            pictures = {"png": Window([enhanced.image])(enhanced.image), "tif": enhanced.image}
+            for suffix, picture in pictures.items():
+                with job.folder.file(f"enhanced.{suffix}") as path:
+                    io.write_picture(path, picture)
+        section = job.describe(enhanced_section(enhanced, covered[enhanced.reference]), frames)
+        section.notes += redaction.notes
+        return EnhancedResult(**vars(job.finish([section])), image=enhanced.image)
