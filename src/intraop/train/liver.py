@@ -13,8 +13,9 @@ from intraop.errors import InputError
 from intraop.geometry import Array, Method, Volume
 from intraop.liver.segment import CLASSES, Segmenter
 from intraop.train import unet
-from intraop.train.liver_augment import Stored, augmented, with_vessels, without_liver
+from intraop.train.liver_augment import Stored, augmented, with_vessels
 from intraop.train.liver_examples import Example, simulated_examples
+from intraop.train.liver_negatives import Donor, with_chambers, with_other_organs
 from intraop.train.loop import fit
 from intraop.train.muon import Muon
 
@@ -51,17 +52,26 @@ def train_liver(
         network.shape, network.dropout.p = replace(network.shape, dropout=0.5), 0.5
         optimiser = torch.optim.SGD(network.parameters(), lr=0.05, momentum=0.85)
     else:
-        drawn = simulated_examples(anatomies, min(2 * steps, 5000), seed)
+        drawn = simulated_examples(anatomies, min(steps + 400, 5000), seed)
         pools += [[Stored.of(example) for example in drawn]] * 2
-        optimiser = Muon(network, 0.0007 if start else 0.01)
+        # A short run on a few images must tread more lightly than a long one.
+        tuning_rate = min(0.0007 * (steps / FINE_TUNING_STEPS) ** 0.5, 0.002)
+        optimiser = Muon(network, tuning_rate if start else 0.01)
+    picking = np.random.default_rng(seed)
+    donors = [donor for each in real if (donor := Donor.of(each, picking))]
 
     def draw(pool: int, rng: np.random.Generator) -> Stored:
         chosen = pools[pool][rng.integers(len(pools[pool]))]
-        if recipe == "paper" or pool > 0:
+        if recipe == "paper" or pool > 1:
             return chosen
-        if rng.random() < 0.15:
-            return without_liver(chosen, rng)
-        return with_vessels(chosen, draw(2, rng), rng) if rng.random() < 0.7 else chosen
+        if pool == 0:
+            if rng.random() < 0.08:
+                return with_chambers(chosen, rng)
+            if rng.random() < 0.4:
+                return with_other_organs(chosen, donors, True, rng)
+            if rng.random() < 0.7:
+                chosen = with_vessels(chosen, draw(2, rng), rng)
+        return with_other_organs(chosen, donors, False, rng) if rng.random() < 0.3 else chosen
 
     def draw_batch(rng: np.random.Generator) -> list[Array]:
         batch = [augmented(draw(n % len(pools), rng), rng) for n in range(_BATCH)]

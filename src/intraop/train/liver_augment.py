@@ -45,6 +45,8 @@ def augmented(stored: Stored, rng: np.random.Generator) -> tuple[Array, Array, A
         cv2.warpAffine(each, matrix, CANVAS)
         for each in (stored.grey, stored.inside, stored.truth, stored.known)
     )
+    if rng.random() < 0.1:
+        grey = _with_needle(grey, rng)
     grey = _other_scanner(grey.astype(np.float32) / 255, rng)
     if rng.random() < 0.25:
         loss = _shadow(matrix, rng)
@@ -76,21 +78,6 @@ def with_vessels(real: Stored, donor: Stored, rng: np.random.Generator) -> Store
     known[..., 1][spread > 0.05] = 100
     grey = np.clip(floor + (real.grey - floor) * gain, 0, 255).astype(np.uint8)
     return Stored(grey, real.inside, truth, known)
-
-
-def without_liver(real: Stored, rng: np.random.Generator) -> Stored:
-    """The liver turned into chambers of fluid, as in a heart or a bladder.
-
-    Every real image shows a liver, so the network would otherwise find one in any real image.
-    """
-    walls = cv2.resize(
-        rng.standard_normal((3, 4), np.float32), _STORED, interpolation=cv2.INTER_CUBIC
-    )
-    chambers = (real.truth[..., 0] > 50) & (np.abs(walls) > rng.uniform(-0.1, 0.25))
-    fluid = cv2.GaussianBlur(chambers.astype(np.float32), (0, 0), rng.uniform(1, 7))
-    floor = float(real.grey[real.inside > 0].min())
-    grey = floor + (real.grey - floor) * (1 - rng.uniform(0.7, 1) * fluid)
-    return Stored(grey.clip(0, 255).astype(np.uint8), real.inside, 0 * real.truth, real.known)
 
 
 def _placement(rng: np.random.Generator) -> Array:
@@ -134,6 +121,22 @@ def _shadow(matrix: Array, rng: np.random.Generator) -> Array:
     ) ** 2
     start = np.clip((y - rng.uniform(0, 11) ** 2) / 8, 0, 1)
     return rng.uniform(0.4, 1) * start * np.clip(rng.uniform(1.2, 3) * (1 - np.abs(across)), 0, 1)
+
+
+def _with_needle(grey: Array, rng: np.random.Generator) -> Array:
+    """A bright shaft that enters from one side, with its reverberations and a faint shadow."""
+    tip = rng.uniform(0.25, 0.75, 2) * CANVAS
+    angle = rng.uniform(0.25, 1.2)
+    hub = tip - 300 * np.array([rng.choice([-1, 1]) * np.cos(angle), np.sin(angle)])
+    shaft, shadow = np.zeros((2, *grey.shape), np.uint8)
+    gap = np.array([0, rng.uniform(2, 5)])
+    for echo in range(rng.integers(1, 4)):
+        ends = (np.array([hub, tip]) + echo * gap).astype(np.int32)
+        cv2.polylines(shaft, [ends], False, 255 >> echo, int(rng.integers(1, 3)), cv2.LINE_AA)
+    below = np.array([hub, tip, (tip[0], CANVAS[1]), (hub[0], CANVAS[1])], np.int32)
+    cv2.fillPoly(shadow, [below], 1)
+    shaded = grey * (1 - rng.uniform(0, 0.35) * cv2.blur(shadow.astype(np.float32), (5, 5)))
+    return shaded + rng.uniform(0.15, 0.7) * cv2.GaussianBlur(shaft, (0, 0), 0.8)
 
 
 def _annotate(grey: Array, rng: np.random.Generator) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from intraop.geometry import Array, Volume
 from intraop.geometry.transforms import apply, rigid
 from intraop.liver.segment import Label
-from intraop.simulate.ultrasound import Body, Exam, generate_liver
+from intraop.simulate.ultrasound import RIGID, Body, Exam, generate_liver
 from intraop.simulate.ultrasound.body import Ellipsoid
 
 UNKNOWN = -1
@@ -92,7 +92,7 @@ def simulated_examples(
     for number, masks in enumerate(bodies):
         body = Body(*masks)
         for _ in range(number, count, len(bodies)):
-            exam = Exam(body, int(rng.integers(10**6, 2**31)), 1, size=(448, 352))
+            exam = Exam(body, int(rng.integers(10**6, 2**31)), 1, size=(448, 352), realism=RIGID)
             frame, labels = exam.view(_varied(exam, rng), exam.breathing.held(0), 0, 0)
             shares = [labels.liver, labels.vessel, labels.boundary, labels.visible]
             *shares, visible = (exam.scanner.scan_convert(np.float32(each)) for each in shares)  # type: ignore[arg-type]
@@ -105,7 +105,7 @@ def simulated_examples(
 
 def _varied(exam: Exam, rng: np.random.Generator) -> Array:
     """Take the exam beyond a usual liver study, and give a move of the probe."""
-    elsewhere = rng.random() < 0.08
+    elsewhere = rng.random() < 0.1
     if rng.random() < (0.5 if elsewhere else 0.15):  # Phased arrays, flat probes, other depths.
         radius_mm = np.exp(rng.uniform(np.log(5), np.log(200)))
         half_angle = min(rng.uniform(0.55, 0.8), 45 / radius_mm)
@@ -126,7 +126,7 @@ def _varied(exam: Exam, rng: np.random.Generator) -> Array:
 
     hand = rigid((0, 0, np.pi), (0, -40, 0))
     pools = tuple(organ(14, 50) for _ in range(rng.integers(0, 5)))  # A heart, or a bladder.
-    kidney = organ(20, 55) if rng.random() < 0.4 else exam.organs.kidney
+    kidney = organ(20, 55) if rng.random() < 0.6 else exam.organs.kidney
     exam.organs = replace(exam.organs, cava=None, fluid=pools, kidney=kidney, lung_z=1e6)
     if len(pools) < 2:  # Even tissue with nothing in it might as well be liver.
         exam.look = replace(exam.look, clutter_db=rng.uniform(3, 7))
