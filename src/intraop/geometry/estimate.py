@@ -77,12 +77,52 @@ class TargetEstimate:
         Signed distance from the image plane, along x × y. ``None`` without a probe pose.
     error_mm
         Expected (root-mean-square) error of the position.
+    needle_ahead_mm, needle_miss_mm
+        How far it lies along the needle from the tip, and from the needle's line. Like the
+        figures below, ``None`` while no needle is tracked.
+    needle_best_miss_mm, needle_best_breath
+        The least miss that this line had in the last few breaths, and when in the breath that
+        was, as in `NeedleEstimate.breath`. ``None`` until a breath has been seen.
+    needle_wait_s
+        The expected time until the miss is within 1 mm of that least.
     """
 
     reference_mm: Array
     image_px: Array | None
     plane_distance_mm: float | None
     error_mm: float
+    needle_ahead_mm: float | None = None
+    needle_miss_mm: float | None = None
+    needle_best_miss_mm: float | None = None
+    needle_best_breath: float | None = None
+    needle_wait_s: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class NeedleEstimate:
+    """A tracked needle. What cannot be known in a frame is ``None``.
+
+    Attributes
+    ----------
+    tip_mm, direction
+        In the tracker's reference frame, shape (3,). The direction has unit length.
+    crossing_px, crossing_ahead_mm
+        Where its line meets the image plane ``(x, y)``, and how far ahead of the tip that is.
+        ``None`` within 2° of parallel.
+    clearance_mm, clearance_ahead_mm
+        The least distance from a large vessel's wall on the way to the first target, and how far
+        ahead of the tip that is. It is 0 through a vessel, and ``None`` with none within 20 mm.
+    breath
+        From 0, breathed out, to 1, as far in as the last few breaths went.
+    """
+
+    tip_mm: Array
+    direction: Array
+    crossing_px: Array | None = None
+    crossing_ahead_mm: float | None = None
+    clearance_mm: float | None = None
+    clearance_ahead_mm: float | None = None
+    breath: float | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -91,6 +131,9 @@ class LiverEstimate(Estimate):
 
     ct_from_reference: Array | None
     targets: tuple[TargetEstimate, ...] = ()
+    needle: NeedleEstimate | None = None
+    guided: bool = False
+    """Whether a needle was looked for. If so, and there is none, it is hidden."""
 
 
 @dataclass(frozen=True, eq=False)

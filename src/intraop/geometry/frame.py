@@ -1,7 +1,8 @@
 """One image of a run or recording."""
 
+import dataclasses
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import overload
 
@@ -33,6 +34,9 @@ class Frame:
         X-ray only: true inside the shutter and collimator, where the file states them.
     reference, depth_setting
         Tracked ultrasound only: as in `ProbeSetup`.
+    tools
+        Tracked ultrasound only: the 4×4 ``reference_from_tool`` of a needle or the like, by the
+        name of its coordinate frame. ``None`` while it is hidden.
     """
 
     image: Array
@@ -43,6 +47,7 @@ class Frame:
     field: Array | None = None
     reference: str | None = None
     depth_setting: str | None = None
+    tools: Mapping[str, Array | None] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if np.ndim(self.image) != 2 or np.size(self.image) == 0:

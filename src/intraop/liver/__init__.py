@@ -7,6 +7,7 @@
 
 from intraop.liver.anatomy import Anatomy
 from intraop.liver.compounding import compound
+from intraop.liver.needle import NeedleGuide
 from intraop.liver.segment import Label, Segmenter
 from intraop.liver.sweep import Sweep, register_sweep
 from intraop.liver.tracker import LiverTracker
@@ -16,6 +17,7 @@ __all__ = [
     "Anatomy",
     "Label",
     "LiverTracker",
+    "NeedleGuide",
     "Segmenter",
     "Sweep",
     "compound",

@@ -112,7 +112,7 @@ def _patchwork(
         gaps = np.argwhere((where & (weight < 0.5))[::3, ::3])
         if not len(gaps):
             break
-        donor = donors[rng.integers(len(donors))]
+        donor = donors[int(rng.integers(len(donors)))]
         linear = np.diag(rng.uniform(0.7, 1.35) * np.array([rng.choice([-1.15, 1.15]), 1]))
         offset = 3 * gaps[rng.integers(len(gaps)), ::-1] - linear @ rng.choice(donor.places)
         patch = cv2.warpAffine(donor.layers, np.column_stack([linear, offset]), where.shape[::-1])

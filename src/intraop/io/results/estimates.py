@@ -2,19 +2,30 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from intraop.errors import InputError
-from intraop.geometry import Array, Curve, End, LiverEstimate, Status, TargetEstimate, WireEstimate
+from intraop.geometry import (
+    Array,
+    Curve,
+    End,
+    LiverEstimate,
+    NeedleEstimate,
+    Status,
+    TargetEstimate,
+    WireEstimate,
+)
 from intraop.io.sources import PathLike, reading
 
 FORMAT = 1
 """Of a result folder. It rises only when an older reader would misread a newer folder."""
 
 AnyEstimate = WireEstimate | LiverEstimate
+Part = TypeVar("Part", TargetEstimate, NeedleEstimate)
 
 
 def check_format(path: Path, document: dict[str, Any]) -> None:
@@ -43,11 +54,22 @@ def estimate_to_json(estimate: AnyEstimate) -> dict[str, Any]:
         return line
     line["ct_from_reference"] = rounded(estimate.ct_from_reference, 8)
     if estimate.targets:
-        line["targets"] = [
-            {name: rounded(value, 3) for name, value in vars(target).items()}
-            for target in estimate.targets
-        ]
+        line["targets"] = [_figures(target, estimate.guided) for target in estimate.targets]
+    if needle := estimate.needle:
+        line["needle"] = _figures(needle, True) | {"direction": rounded(needle.direction, 6)}
+    elif estimate.guided:
+        line["needle"] = None
     return line
+
+
+def _figures(part: TargetEstimate | NeedleEstimate, guided: bool) -> dict[str, Any]:
+    figures = vars(part).items()
+    return {name: rounded(v, 3) for name, v in figures if guided or not name.startswith("needle_")}
+
+
+def _from_figures(kind: type[Part], figures: dict[str, Any]) -> Part:
+    known: dict[str, Any] = {f.name: figures[f.name] for f in fields(kind) if f.name in figures}
+    return kind(**known | {name: np.array(v) for name, v in known.items() if isinstance(v, list)})
 
 
 def estimate_from_json(line: dict[str, Any]) -> AnyEstimate:
@@ -70,17 +92,12 @@ def estimate_from_json(line: dict[str, Any]) -> AnyEstimate:
         start, tip = (End(line[end]) if line.get(end) else None for end in ("start", "tip"))
         curve = None if status is Status.LOST else Curve(value)
         return WireEstimate(*common, curve=curve, start=start, tip=tip)
-    targets = tuple(
-        TargetEstimate(
-            np.array(target["reference_mm"]),
-            target["image_px"] and np.array(target["image_px"]),
-            target["plane_distance_mm"],
-            target["error_mm"],
-        )
-        for target in line.get("targets", ())
-    )
+    targets = tuple(_from_figures(TargetEstimate, each) for each in line.get("targets", ()))
+    needle = _from_figures(NeedleEstimate, line["needle"]) if line.get("needle") else None
     matrix = None if status is Status.LOST else np.array(value, dtype=float).reshape(4, 4)
-    return LiverEstimate(*common, ct_from_reference=matrix, targets=targets)
+    return LiverEstimate(
+        *common, ct_from_reference=matrix, targets=targets, needle=needle, guided="needle" in line
+    )
 
 
 def read_estimates(path: PathLike) -> Iterator[AnyEstimate]:

@@ -38,15 +38,14 @@ class Organs:
     cysts: tuple[Ellipsoid, ...]
     masses: tuple[Ellipsoid, ...]
     lung_z: float
+    tumour: Ellipsoid | None = None
 
 
 class Body:
     """The fields that are sampled for every frame. With a CT, it gives the tissue around."""
 
-    def __init__(
-        self, liver: Volume, vessels: Volume, ct: Volume | None = None, tumour: Volume | None = None
-    ) -> None:
-        self.liver, self.vessels, self.ct, self.tumour = liver, vessels, ct, tumour
+    def __init__(self, liver: Volume, vessels: Volume, ct: Volume | None = None) -> None:
+        self.liver, self.vessels, self.ct = liver, vessels, ct
         box = liver.cropped().corners()
         coarse = liver.cropped().resampled(Volume.around(box, 1.5, FAR_MM))
         self.liver_distance = blurred(signed_distance(coarse, FAR_MM), 1.5)

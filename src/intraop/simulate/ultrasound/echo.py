@@ -9,6 +9,7 @@ import numpy as np
 from intraop.geometry import Array, Volume
 from intraop.geometry.fields import blurred
 from intraop.simulate.ultrasound.body import FAR_MM, Body, Organs
+from intraop.simulate.ultrasound.needle import echo_and_shadow
 from intraop.simulate.ultrasound.scanner import LINES, SAMPLES, Scanner
 
 _TILE = 64
@@ -78,6 +79,7 @@ def render(
     points: Array,
     normal: Array,
     rng: np.random.Generator,
+    probe_from_needle: Array | None = None,
 ) -> tuple[Array, Labels]:
     """The image, and its labels along the beams, for samples at ``points`` in the CT."""
     depth, step_mm = scanner.depths, float(scanner.depths[1])
@@ -102,8 +104,9 @@ def render(
     level += liver * look.mottle_db * (0.7 * coarse + 0.6 * fine + 0.6 * grain)
     for mass in organs.masses:
         level += liver * _step(-_enlarged(mass.distance(half)) + fine, 3) * (look.mass_db + fine)
-    if body.tumour is not None:
-        level += _enlarged(body.tumour.sample(half)) * look.mass_db
+    if organs.tumour is not None:  # Bright, with a dark halo, as metastases often are.
+        to_tumour = _enlarged(organs.tumour.distance(half))
+        level += _step(-to_tumour, 1.5) * (13 * _step(-to_tumour - 2.5, 2) - 6 + fine)
 
     to_vessel = body.vessel_distance.sample(points, 4)
     near, beside = to_vessel < 2.5, [to_vessel.copy(), to_vessel.copy()]
@@ -155,6 +158,9 @@ def render(
         echo,
     )
     loss += np.cumsum(lung, axis=1, dtype=np.float32) * (0.15 * step_mm)
+    if probe_from_needle is not None:
+        steel, shadow = echo_and_shadow(scanner, probe_from_needle)
+        echo, loss = echo + steel * _amplitude(shadow), loss + shadow
     loss = cv2.GaussianBlur(loss, (1, 0), 0, sigmaY=1.5)
 
     image = scanner.picture(echo * _amplitude(-loss), _scatterers(points), rng)

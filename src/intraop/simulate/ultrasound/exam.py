@@ -11,10 +11,11 @@ from scipy.spatial.transform import Rotation
 
 from intraop.geometry import Array, Frame, LazyFrames, Volume
 from intraop.geometry.transforms import affine, apply, fit_rigid, rigid, rms_distance
-from intraop.simulate.ultrasound.body import FAR_MM, Body
+from intraop.simulate.ultrasound.body import FAR_MM, Body, Ellipsoid
 from intraop.simulate.ultrasound.echo import Labels, Look, render
 from intraop.simulate.ultrasound.masks import segmented
 from intraop.simulate.ultrasound.motion import Breathing, Pose, Press, change_of_shape
+from intraop.simulate.ultrasound.needle import CALIBRATION_ERROR, NAME, Approach
 from intraop.simulate.ultrasound.phantom import generate_liver, paint_ct
 from intraop.simulate.ultrasound.realism import RIGID, Realism
 from intraop.simulate.ultrasound.scanner import Scanner
@@ -28,13 +29,17 @@ SCAN_S = 15.0
 
 @dataclass
 class Recording(LazyFrames):
-    """Frames of an exam. At each time, ``hand`` moves the probe and ``liver`` gives the tissue."""
+    """Frames of an exam. At each time, ``hand`` moves the probe and ``liver`` gives the tissue.
+
+    ``needle`` gives ``room_from_needle``, if there is one.
+    """
 
     exam: "Exam"
     hand: Callable[[float], Array]
     liver: Callable[[float], Pose]
     length: int
     stream: int
+    needle: Callable[[float], Array] | None = None
 
     def __len__(self) -> int:
         return self.length
@@ -46,7 +51,9 @@ class Recording(LazyFrames):
         """A frame, and its beams' labels. It has the pose of the moment when it was stamped."""
         time_s = index / self.exam.fps
         stamped = self.hand(time_s + self.exam.realism.lag_s)
-        return self.exam.view(self.hand(time_s), self.liver(time_s), index, self.stream, stamped)
+        needle = self.needle(time_s) if self.needle else None
+        hand, liver = self.hand(time_s), self.liver(time_s)
+        return self.exam.view(hand, liver, index, self.stream, stamped, needle)
 
     def locate(self, index: float, ct_points: Array) -> Array:
         """Where points (n, 3) of the CT truly are in the reference frame, as a frame is exposed."""
@@ -59,7 +66,8 @@ class Exam:
     """One patient seen through one window, with a scanner and a reference frame of their own.
 
     The probe aims at a target from the front or the right. ``realism`` is drawn at random unless
-    given, and ``breathing`` goes to `Breathing`.
+    given, and ``breathing`` goes to `Breathing`. With ``needle`` the tumour shows in the image, and
+    during ``frames`` a tracked needle is advanced to where it lies at the end of a breath.
 
     Attributes
     ----------
@@ -80,6 +88,7 @@ class Exam:
         fps: float = 20.0,
         size: tuple[int, int] = (640, 480),
         realism: Realism | None = RIGID,
+        needle: bool = False,
         **breathing: Any,
     ) -> None:
         rng, faults = np.random.default_rng([seed, 1]), np.random.default_rng([seed, 3])
@@ -121,6 +130,15 @@ class Exam:
         self._swept = self.sweep.locate(self._sweep_s * fps / 2, self.region)
         self.sweep_truth = fit_rigid(self._swept, self.region)
 
+        placing = np.random.default_rng([seed, 6])
+        self.approach = Approach.draw(self.ct_from_probe, placing)
+        self._needle_miscalibration = _jolt(placing, *CALIBRATION_ERROR)
+        if needle:
+            radii = np.full(3, TARGET_RADIUS_MM)
+            self.organs = replace(self.organs, tumour=Ellipsoid(self.target, radii, np.eye(3)))
+            self.frames.needle = self._inserting
+            self.frames.hand = lambda time_s: self._wandering(time_s, 0.3)  # It is held steadier.
+
     @cached_property
     def _masks(self) -> tuple[Volume, Volume]:
         return segmented(self.body, self.realism, np.random.default_rng([self.seed, 4]))
@@ -139,23 +157,36 @@ class Exam:
         return self.frames.labelled(index)
 
     def view(
-        self, hand: Array, pose: Pose, index: int, stream: int, stamped: Array | None = None
+        self,
+        hand: Array,
+        pose: Pose,
+        index: int,
+        stream: int,
+        stamped: Array | None = None,
+        needle: Array | None = None,
     ) -> tuple[Frame, Labels]:
         """The frame with the probe moved by ``hand`` from its window, and its beams' labels.
 
-        The tracker reports the hand as ``stamped``, if that is given.
+        The tracker reports the hand as ``stamped``, if that is given. ``needle`` is
+        ``room_from_needle``.
         """
         rng = np.random.default_rng([self.seed, 2, stream, index])
         probe = self.ct_from_probe @ hand
         points = self.pressed(pose, hand).to_rest(cv2.transform(self.scanner.beams, probe[:3]))
+        in_view = None if needle is None else np.linalg.inv(probe) @ needle
         image, labels = render(
-            self.body, self.organs, self.look, self.scanner, points, probe[:3, 2], rng
+            self.body, self.organs, self.look, self.scanner, points, probe[:3, 2], rng, in_view
         )
         tracked = self.ct_from_probe @ (hand if stamped is None else stamped)
         measured = self.reference_from_room @ tracked @ _jolt(rng, *TRACKER_NOISE)
         reference_from_image = measured @ self.miscalibration @ self.scanner.probe_from_image
         spacing = (self.scanner.probe_from_image[0, 0],) * 2
-        return Frame(image, index, index / self.fps, spacing, reference_from_image), labels
+        tools = {}
+        if needle is not None:
+            error = _jolt(rng, *TRACKER_NOISE) @ self._needle_miscalibration
+            tools[NAME] = self.reference_from_room @ needle @ error
+        frame = Frame(image, index, index / self.fps, spacing, reference_from_image, tools=tools)
+        return frame, labels
 
     def pressed(self, pose: Pose, hand: Array) -> Pose:
         """The liver under the probe, which presses harder as the hand goes in."""
@@ -190,6 +221,15 @@ class Exam:
         (depth, drift_mm), share = self._hold, 2 * time_s / self._sweep_s - 1
         return self.breathing.held(depth + share * drift_mm / max(self.breathing.shift_mm, 1))
 
+    def _inserting(self, time_s: float) -> Array:
+        """The needle is brought onto its line in the first third of the time, and then advanced."""
+        aim = self.pressed(self.breathing.held(0), np.eye(4)).from_rest(self.target[None])[0]
+        share = 3 * time_s * self.fps / len(self.frames)
+        astray = apply(self.ct_from_probe, (8, 0, 10)) - self.ct_from_probe[:3, 3]
+        reach_mm = float(np.linalg.norm(aim - self.approach.entry))
+        depth_mm = np.interp(share, (1, 2.7), (10, reach_mm))
+        return self.approach.pose(aim + max(1 - share, 0) * astray, depth_mm)
+
     def _sweeping(self, time_s: float) -> Array:
         return self._fanned(2 * time_s / self._sweep_s - 1) @ self._wandering(time_s, 0.3)
 
@@ -212,7 +252,9 @@ def liver_case(seed: int, frames: int = 150, **options: Any) -> Exam:
     rng = np.random.default_rng([seed, 0])
     liver, vessels = generate_liver(rng)
     exam = Exam(Body(liver, vessels), seed, frames, **options)
-    exam.ct = paint_ct(liver, vessels, rng)
+    exam.ct = ct = paint_ct(liver, vessels, rng)
+    if exam.organs.tumour:
+        ct.array[exam.tumour.resampled(ct).array > 0.5] -= 45
     return exam
 
 
