@@ -203,3 +203,58 @@ def test_with_no_status_at_all_an_embedded_pose_that_is_no_pose_is_noticed(hidde
         (t, [image(t, "Image_Reference", pose)]) for t, pose in zip(TIMES, poses, strict=True)
     ]
     assert posed(assembled(batches)) == [n != 5 for n in range(len(TIMES))]
+
+
+@pytest.mark.parametrize("tool", ["AblationProbe", "RfProbe", "SecondProbe"])
+@pytest.mark.parametrize("calibration", [None, CALIBRATION, {("Image", "Transducer"): np.eye(4)}])
+def test_a_hidden_tool_that_is_called_a_probe_is_not_the_imaging_probe(tool, calibration):
+    def messages(n, t):
+        fields = {f"{tool}ToTrackerTransformStatus": "MISSING"}
+        fields["ProbeToTrackerTransformStatus"] = "MISSING" if n == 5 else "OK"
+        return [image(t, "Image_Reference", truth(t), **fields)]
+
+    arrivals = assembled([(t, messages(n, t)) for n, t in enumerate(TIMES)], calibration)
+    assert posed(arrivals) == [n != 5 for n in range(len(TIMES))]
+
+
+def test_an_imaging_probe_of_another_name_still_vouches_for_the_pose():
+    def messages(n, t):
+        fields = {"AblationProbeToTrackerTransformStatus": "MISSING"}
+        fields["C52ProbeToTrackerTransformStatus"] = "MISSING" if n == 5 else "OK"
+        return [image(t, "Image_Reference", truth(t), **fields)]
+
+    arrivals = assembled([(t, messages(n, t)) for n, t in enumerate(TIMES)], None)
+    assert posed(arrivals) == [n != 5 for n in range(len(TIMES))]
+
+
+@pytest.mark.parametrize(
+    ("offset_s", "words"),
+    [(-1.6e9, "1,600,000,000.0 s earlier"), (-0.5, "0.5 s earlier"), (37, "37.0 s later")],
+)
+def test_clocks_that_differ_are_named_and_not_taken_for_a_hidden_marker(offset_s, words):
+    times = np.arange(0, 40 if offset_s > 0 else 2, 0.125)
+    batches = [(t, [image(t), transform(t + offset_s, matrix=probe_pose(t))]) for t in times]
+    arrivals = assembled(batches)[:-5]
+    assert not any(posed(arrivals))
+    assert all("one clock" in arrival.problem for arrival in arrivals)
+    assert words.split(" s ")[1] in arrivals[0].problem
+    assert words.split(".")[0] in arrivals[0].problem
+
+
+def test_a_marker_that_is_hidden_for_long_is_not_taken_for_a_clock():
+    batches = [(t, [image(t), transform(t)][: 1 + (t < 1)]) for t in np.arange(0, 6, 0.1)]
+    assert "marker hidden" in assembled(batches)[-1].problem
+
+
+@pytest.mark.parametrize("probe", ["UltrasoundProbe", "CurvilinearProbe1"])
+def test_a_name_that_was_cut_at_twenty_bytes_is_completed(probe):
+    batches = [(t, [image(t), transform(t, f"{probe}ToReference"[:20])]) for t in TIMES]
+    last = assembled(batches, {("Image", probe): PROBE_FROM_IMAGE})[-1]
+    np.testing.assert_allclose(last.frame.reference_from_image, truth(TIMES[-1]), atol=1e-6)
+    assert last.reference == "Reference"
+
+
+def test_a_name_that_was_cut_beyond_completing_is_said_to_be():
+    probe = "CurvilinearProbeC52"
+    batches = [(0, [image(0), transform(0, f"{probe}ToReference"[:20])])]
+    assert "cut at 20 bytes" in assembled(batches, {("Image", probe): PROBE_FROM_IMAGE})[0].problem

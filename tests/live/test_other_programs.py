@@ -102,6 +102,7 @@ def test_the_library_reads_our_messages(program):
     for expected in (
         "Time stamp: 1700000000.250000000",
         "0.5, 0, 0, -12 0, 0.4, 0, 3 0, 0, 0.45, 1",
+        "Name : lost GroupName : intraop RGBA : ( 0, 0, 0, 0 )",
         "Name : WireTip",
         "( 1.500000, 2.000000, 3.000000 )",
         "String: hello",

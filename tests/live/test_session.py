@@ -155,7 +155,7 @@ def test_the_transform_moves_the_ct_in_ras_onto_the_patient_and_is_withdrawn_whe
     assert [m.metadata["TransformStatus"] for m in (sent, withdrawn)] == ["OK", "INVALID"]
     assert len(old.named("CtToReference")) == 1  # It could not be told that a repeat is stale.
     assert old.named("Targets")[0].content.positions["Target1"].tolist() == [1, 2, 3]
-    assert not old.named("Targets")[1].content.positions
+    assert list(old.named("Targets")[1].content.positions) == ["lost"]
     ahead = old.named("CtToReferenceAhead")[0].content.matrix
     expected = in_ras - (estimate.time_s + 0.1, 0, 0)
     np.testing.assert_allclose(apply(ahead, expected), in_reference, atol=1e-4)

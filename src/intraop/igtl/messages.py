@@ -16,7 +16,8 @@ _EXTENDED_HEADER = struct.Struct(">HHII")
 _METADATA_ENTRY = struct.Struct(">HHI")
 _ASCII, _UTF8 = 3, 106
 _FULL_NAME = "IGTL_DEVICE_NAME"
-_NAME_BYTES = 20
+NAME_BYTES = 20
+_NOWHERE = np.full(3, 1e6)
 
 
 class CorruptMessageError(ValueError):
@@ -198,8 +199,12 @@ class Header(NamedTuple):
 
 def encode(message: Message, version: int = 1) -> bytes:
     name, body = message.name.encode(), message.content.pack()
+    if version == 1 and not body:
+        # The OpenIGTLink library discards an empty body, so its clients would keep their old
+        # points. One transparent point, a kilometre away, replaces them.
+        body = Points({"lost": _NOWHERE}, rgba=(0, 0, 0, 0)).pack()
     if version == 2:
-        full_name = {_FULL_NAME: message.name} if len(name) > _NAME_BYTES else {}
+        full_name = {_FULL_NAME: message.name} if len(name) > NAME_BYTES else {}
         body = _with_metadata(body, {**message.metadata, **full_name})
     kind = message.content.TYPE.encode()
     return HEADER.pack(version, kind, name, message.stamp, len(body), crc64.ecma_182(body)) + body

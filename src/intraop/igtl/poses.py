@@ -11,12 +11,18 @@ import numpy as np
 
 from intraop.errors import InputError
 from intraop.geometry import Array
+from intraop.igtl.messages import NAME_BYTES
 from intraop.io import Chain, find_chain, split_transform_name
 from intraop.io.plus.calibration import Link
 
-_ON_PROBE = re.compile("image|probe|transducer", re.IGNORECASE)
+_TOOLS = "ablat|^rf|^mw|microwave|cryo|biopsy|needle|stylus|pointer|temp|gamma"
+_ON_PROBE = re.compile(f"^(?!.*({_TOOLS})).*(image|probe|transducer)", re.IGNORECASE)
+"""The names of frames that may move with the ultrasound probe."""
+
 _MAX_LINKS = 64
 _SAME_TIME_S = 0.002
+_MOST_BEHIND_S, _MOST_AHEAD_S = 0.15, 2.0
+"""By how much the stamps of transforms may differ from those of images that come with them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +43,8 @@ class _History:
         self.name = "To".join(link)
         self.constant = _is_constant(link)
         self.samples: deque[tuple[float, Array | None]] = deque(maxlen=2048)
+        self.behind_s = 0.0
+        """How much older than the newest image the last sample was when it came."""
 
     def add(self, time_s: float, matrix: Array | None) -> None:
         if matrix is not None and not np.isfinite(matrix).all():
@@ -50,6 +58,14 @@ class _History:
 
     def reaches(self, time_s: float) -> bool:
         return bool(self.samples) and (self.constant or self.samples[-1][0] > time_s - _SAME_TIME_S)
+
+    def clock_offset_s(self, time_s: float) -> float:
+        """How far its clock is ahead of the images', if too far to pair with this one; else 0."""
+        if self.constant or not self.samples:
+            return 0.0
+        if (ahead_s := self.samples[-1][0] - time_s) > _MOST_AHEAD_S:
+            return ahead_s
+        return -self.behind_s if self.behind_s > _MOST_BEHIND_S and not self.reaches(time_s) else 0
 
     def at(self, time_s: float) -> Array | None:
         """The value at a time that it `reaches`, between samples unless one is missing there."""
@@ -88,6 +104,8 @@ class Poses:
         self._needed: dict[Link, _History] = {}
         self._witnesses: list[_History] = []
         self._problem = ""
+        self._cut_name: str | None = None
+        self._image_time_s = -np.inf
         self._find_chain()
 
     @property
@@ -98,6 +116,7 @@ class Poses:
 
     def forget(self) -> None:
         """Drop the values. The names stay, so a marker hidden from now on is still missed."""
+        self._image_time_s = -np.inf
         for history in (*self._sent.values(), *self._embedded.values(), *self._stated.values()):
             history.samples.clear()
 
@@ -105,13 +124,18 @@ class Poses:
         self, name: str, time_s: float, matrix: Array, status: str | None = None
     ) -> None:
         """Without a ``status``, identity is taken for what PlusServer sends of a hidden marker."""
-        link = split_transform_name(name)
+        link = (
+            self._completed(name)
+            if len(name.encode()) == NAME_BYTES
+            else split_transform_name(name)
+        )
         valid = not _is_identity(matrix) if status is None else status.strip() == "OK"
         if link and not (link in self._calibration and _is_constant(link)):
             self._add(self._sent, link, time_s, matrix if valid else None)
 
     def add_image(self, name: str, time_s: float, matrix: Array, fields: Mapping[str, str]) -> None:
         """Take in an image's embedded pose, and the transforms among its metadata ``fields``."""
+        self._image_time_s = time_s
         for key, status in fields.items():
             if key.endswith("TransformStatus"):
                 self._add_field(key.removesuffix("TransformStatus"), time_s, status, fields)
@@ -123,9 +147,20 @@ class Poses:
 
     def at(self, time_s: float) -> Pose:
         if self._chain is None:
-            return Pose(problem=self._problem, awaited=True)
+            cut = self._cut_name and (
+                f" The name {self._cut_name} seems to be cut at {NAME_BYTES} bytes: "
+                "give that tool a shorter one, or send header version 2."
+            )
+            return Pose(problem=self._problem + (cut or ""), awaited=True)
         histories = [*self._needed.values(), *self._witnesses]
         for history in histories:
+            if offset_s := history.clock_offset_s(time_s):
+                problem = (
+                    f"{history.name} is stamped {abs(offset_s):,.1f} s "
+                    f"{'later' if offset_s > 0 else 'earlier'} than the images that come with it. "
+                    "The tracker and the video must be stamped by one clock."
+                )
+                return Pose(problem=problem, awaited=True)
             if not history.reaches(time_s):
                 problem = f"No {history.name} came for this image: is a marker hidden?"
                 return Pose(problem=problem, awaited=True)
@@ -138,6 +173,18 @@ class Poses:
         if pose is None:
             return Pose(problem="The transforms of this image do not make a pose.")
         return Pose(pose, self._chain.frames[-1])
+
+    def _completed(self, name: str) -> Link | None:
+        """The link of a name that fills the header's field, and so may have lost its end."""
+        link = split_transform_name(name)
+        known = {"Tracker", "Reference"}.union(*self._calibration, (each[0] for each in self._sent))
+        if link and link[1] in known:
+            return link
+        ends = [frame for frame in known if link and frame.startswith(link[1])]
+        if link and len(ends) == 1:
+            return link[0], ends[0]
+        self._cut_name = name
+        return link
 
     def _add_field(self, name: str, time_s: float, status: str, fields: Mapping[str, str]) -> None:
         try:
@@ -157,6 +204,7 @@ class Poses:
             histories[link] = _History(link)
             self._find_chain()
         histories[link].add(time_s, matrix)
+        histories[link].behind_s = self._image_time_s - time_s
 
     def _find_chain(self) -> None:
         self._chain, self._needed, self._witnesses = None, {}, []
@@ -169,12 +217,24 @@ class Poses:
             if self._chain is None or self._chain.frames[-1] != chain.frames[-1]:
                 self._chain, self._needed = chain, {link: histories[link] for link in chain.moving}
         if self._chain and any(link not in self._sent for link in self._needed):
-            places = {"Tracker", self._chain.frames[-1]}
+            places = {"Tracker", self._chain.frames[-1], *self._probe_frames()}
             self._witnesses = [
                 history
                 for link, history in (*self._sent.items(), *self._stated.items())
-                if not history.constant and all(f in places or _ON_PROBE.search(f) for f in link)
+                if not history.constant and places.issuperset(link)
             ]
+
+    def _probe_frames(self) -> set[str]:
+        """Which frames are the imaging probe's. Where the names leave it open, all that may be."""
+        links = [*self._calibration, *self._sent, *self._stated]
+        alike = {frame for link in links for frame in link if _ON_PROBE.search(frame)}
+        calibrated = {frame for link in links if "Image" in link for frame in link} & alike
+        for link in filter(_is_constant, 2 * links):
+            calibrated |= set(link) if calibrated.intersection(link) else set()
+        moving = (link for link in (*self._sent, *self._stated) if not _is_constant(link))
+        tracked = {frame for link in moving for frame in link} - {"Image"}
+        likeliest = (calibrated, {"Image", "Probe"})
+        return next((frames for frames in likeliest if frames & tracked), alike)
 
 
 def _is_constant(link: Link) -> bool:
