@@ -109,7 +109,7 @@ class StraightWire:
         curve = Curve([[2, 3], [10, 5], [20, 30]])
         return WireEstimate(frame.index, frame.time_s, Status.OK, 0.9, 1.0, curve=curve)
 
-    def reset(self):
+    def reset(self, ends=None):
         self.resets += 1
 
 

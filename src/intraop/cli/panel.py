@@ -42,6 +42,8 @@ def attend(session: "Session") -> None:
     """Run the session under a panel or, where there is no terminal, with a line for each change."""
     screen, server = console(stderr=True), session.server
     screen.print(f"Serving results on {server.host}:{server.port}.")
+    if session.page:
+        print(f"The live page is at {session.page.address}", file=sys.stderr, flush=True)
     threading.Thread(target=_read_keys, args=[session], daemon=True).start()
     with stopped_by_signals(session.stop):
         if screen.is_terminal:
@@ -75,6 +77,7 @@ def panel(session: "Session") -> Panel:
     rows: dict[str, Text | str] = {
         "Status": Text.assemble(status, f" confidence {session.confidence:.2f}"),
         "": with_flags(session.reason or " "),
+        "Page": Text(session.page.address, overflow="fold") if session.page else "",
         "Rate": f"{rate:.0f} frames a second",
         "Latency": latency,
         "Frames": f"{session.frames:,} answered, {source.dropped:,} dropped, "

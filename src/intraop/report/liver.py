@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from intraop.geometry import Array, Frame, LiverEstimate
+from intraop.geometry import Array, Frame, LiverEstimate, Status
 from intraop.geometry.transforms import apply
 from intraop.liver import Anatomy
 from intraop.report.liver_view import LiverView
@@ -12,6 +12,7 @@ from intraop.report.marks import Shot
 from intraop.report.page import Section
 from intraop.report.redact import Redaction
 from intraop.report.timeline import Timeline
+from intraop.report.tumours import Tumour
 
 _SIDE = 640
 _AXES = ("left", "back", "head")
@@ -25,6 +26,7 @@ def liver_section(
     start: Array,
     *,
     error_mm: Callable[[int, Array], float] | None = None,
+    tumours: Sequence[Tumour] = (),
 ) -> Section:
     """``estimates`` gives them in order, as often as it is called.
 
@@ -56,25 +58,32 @@ def liver_section(
         ("Target 1's expected error", "mm", {"": timeline["expected"]}, no_target),
     ):
         timeline.plot(title, unit, series, why_empty)
+    needle = bool(timeline["needle"].any())
+    if needle:
+        no_figures = "No frame that is ok has both the needle and a target."
+        timeline.plot("Needle's depth to target 1", "mm", {"": timeline["ahead"]}, no_figures)
+        timeline.plot("Needle's miss of target 1", "mm", {"": timeline["miss"]}, no_figures)
 
-    view = LiverView(anatomy, start)
+    view = LiverView(anatomy, tumours, start)
 
     def shot(frame: Frame, estimate: LiverEstimate, most_bytes: int) -> Shot:
         return view.shot(frame, redaction.picture(frame.image, _SIDE), estimate, most_bytes)
 
     shots = timeline.shots(estimates(), frames, shot)
-    source = "Masks" if anatomy.ct is None else "CT"
-    panes = ["Ultrasound", f"{source}, compensated", f"{source}, without compensation"]
+    panes = ["Ultrasound", f"{view.source}, compensated", f"{view.source}, without compensation"]
     layers = {"result": "Vessels and liver", "other": "Without compensation"}
     if np.isfinite(timeline["expected"]).any():
-        layers["target"] = "Targets"
-    section.player = timeline.player(shots, panes=panes, layers=layers)
+        margin = f" and {tumours[0].margin_mm:g} mm margin" if tumours else ""
+        layers["target"] = f"Targets{margin}"
+    if needle:
+        layers["needle"] = "Needle"
+    section.player = timeline.player(shots, panes=panes, layers=layers, needle=needle)
     section.notes += redaction.notes
     return section
 
 
 def _measures(estimate: LiverEstimate, start: Array, centre: Array) -> dict[str, float]:
-    measures = dict.fromkeys((*_AXES, "turn", "plane", "expected"), np.nan)
+    measures = dict.fromkeys((*_AXES, "turn", "plane", "expected", "ahead", "miss"), np.nan)
     if estimate.ct_from_reference is not None:
         moved_from_ct = start @ np.linalg.inv(estimate.ct_from_reference)
         measures.update(zip(_AXES, apply(moved_from_ct, centre) - centre, strict=True))
@@ -83,4 +92,6 @@ def _measures(estimate: LiverEstimate, start: Array, centre: Array) -> dict[str,
         measures["expected"] = target.error_mm
         if target.plane_distance_mm is not None:
             measures["plane"] = target.plane_distance_mm
-    return measures
+        if estimate.status is Status.OK and target.needle_miss_mm is not None:
+            measures.update(ahead=target.needle_ahead_mm or 0, miss=target.needle_miss_mm)
+    return measures | {"needle": estimate.guided}

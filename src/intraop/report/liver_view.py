@@ -1,53 +1,71 @@
 """One frame of a tracked liver, as the report and the live page show it."""
 
+from collections.abc import Sequence
 from functools import partial
 
-from intraop.geometry import Array, Frame, LiverEstimate
+from intraop.geometry import Array, Frame, LiverEstimate, Status
 from intraop.geometry.transforms import apply
 from intraop.liver import Anatomy
-from intraop.report.marks import Layer, Mark, Shot, mark, millimetres, pointer
+from intraop.report.marks import Mark, Shot, mark, millimetres, pointer
+from intraop.report.needle_view import guidance, needle_marks
 from intraop.report.pictures import data_url
 from intraop.report.slices import Slice, Slicer
+from intraop.report.tumours import Tumour
 
-_CT_SIDE = 192
-_MOST_OUTLINES, _MOST_TARGETS = 60, 20
-_MOST_NOTES = 4
+_MOST_TARGETS, _MOST_NOTES = 20, 4
 
 
 class LiverView:
-    """Makes shots of the ultrasound, the CT in its plane and, given ``start``, the CT unmoved."""
+    """Makes shots of the ultrasound, the CT in its plane and, given ``start``, the CT unmoved.
 
-    def __init__(self, anatomy: Anatomy, start: Array | None = None) -> None:
-        self._slicer, self._start = Slicer(anatomy), start
+    ``tumours`` belong to the targets, in their order.
+    """
+
+    def __init__(
+        self, anatomy: Anatomy, tumours: Sequence[Tumour] = (), start: Array | None = None
+    ) -> None:
+        self._slicer, self._tumours, self._start = Slicer(anatomy), tumours, start
+        self._radii_mm = [each.radius_mm for each in tumours]
+        self.source = "Masks" if anatomy.ct is None else "CT"
 
     def shot(
         self, frame: Frame, picture: Array, estimate: LiverEstimate, most_bytes: int = 2**20
     ) -> Shot:
         """``picture`` is the frame's image as it may be shown."""
-        size, pose = frame.image.shape[::-1], frame.reference_from_image
+        shape, pose = frame.image.shape, frame.reference_from_image
         images: list[str | None] = [data_url(picture, most_bytes * 6 // 10), None, None]
         outlines: list[Mark] = []
-        views: list[tuple[int, Layer, Array | None]] = [
-            (2, "other", self._start),
-            (1, "result", estimate.ct_from_reference),
-        ]
-        for pane, layer, ct_from_reference in views:
-            if ct_from_reference is not None and pose is not None:
-                plane = Slice(partial(apply, ct_from_reference @ pose), frame.image.shape, _CT_SIDE)
-                grey, liver, vessels = self._slicer.cut(plane)
-                images[pane] = data_url(grey, most_bytes * 15 // 100)
-                loops = (liver + vessels)[:_MOST_OUTLINES]
-                outlines += [mark(layer, loop, "loop", dashed=layer == "other") for loop in loops]
-        targets = _targets(estimate, size)
+        guides = _targets(estimate, shape[::-1], self._radii_mm)
+        if pose is not None and self._start is not None:
+            grey, loops = self._slicer.cut(Slice(partial(apply, self._start @ pose), shape))
+            images[2] = data_url(grey, most_bytes * 15 // 100)
+            outlines += [mark("other", loop, "loop", dashed=True) for loop in loops]
+        if pose is not None and estimate.ct_from_reference is not None:
+            plane = Slice(partial(apply, estimate.ct_from_reference @ pose), shape)
+            grey, loops = self._slicer.cut(plane)
+            images[1] = data_url(grey, most_bytes * 15 // 100)
+            outlines += [mark("result", loop, "loop") for loop in loops]
+            guides[:0] = self._tumour_marks(plane, len(estimate.targets))
+        if pose is not None and estimate.needle and estimate.status is Status.OK:
+            guides += needle_marks(estimate.needle, pose, shape[::-1])
         return {
+            "guidance": guidance(estimate, self._radii_mm) if estimate.guided else None,
             "frame": estimate.frame,
-            "size": size,
+            "size": shape[::-1],
             "images": images,
-            "marks": [outlines + targets, [each | {"note": ""} for each in targets], []],
+            "marks": [outlines + guides, [each | {"note": ""} for each in guides], []],
         }
 
+    def _tumour_marks(self, plane: Slice, count: int) -> list[Mark]:
+        return [
+            mark("target", loop, "loop", target=number, dashed=is_margin)
+            for number, tumour in enumerate(self._tumours[: min(count, _MOST_TARGETS)], start=1)
+            for is_margin, loops in zip((False, True), tumour.outlines(plane), strict=True)
+            for loop in loops
+        ]
 
-def _targets(estimate: LiverEstimate, size: tuple[int, ...]) -> list[Mark]:
+
+def _targets(estimate: LiverEstimate, size: tuple[int, ...], radii_mm: list[float]) -> list[Mark]:
     """Each has its number and its colour. The first few also have their figures."""
     marks = []
     for number, target in enumerate(estimate.targets[:_MOST_TARGETS], start=1):
@@ -59,5 +77,7 @@ def _targets(estimate: LiverEstimate, size: tuple[int, ...]) -> list[Mark]:
         )
         note = f"Target {number}: {off_plane} off plane, ±{error}" * (number <= _MOST_NOTES)
         style = {"label": str(number), "note": note, "target": number}
-        marks.append(pointer("target", target.image_px, size, "cross", **style))
+        # A cross would hide a tumour that is in the picture.
+        cut = number <= len(radii_mm) and abs(target.plane_distance_mm) < radii_mm[number - 1]
+        marks.append(pointer("target", target.image_px, size, "dot" if cut else "cross", **style))
     return marks

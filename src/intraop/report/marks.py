@@ -19,7 +19,12 @@ def mark(layer: Layer, points: ArrayLike, shape: Shape = "line", **style: Any) -
     ``style`` may hold a ``label`` to stand beside it, a ``note`` for the pane's corner, ``dashed``,
     and the number of a ``target``, for its colour.
     """
-    return {"layer": layer, "shape": shape, "points": np.ravel(points).round(1).tolist()} | style
+    return {"layer": layer, "shape": shape, "points": flat(points)} | style
+
+
+def flat(values: ArrayLike) -> list[float]:
+    """To a tenth, in one list, which is the shortest in JSON."""
+    return np.ravel(values).astype(float).round(1).tolist()
 
 
 def pointer(layer: Layer, pixel: ArrayLike, size: ArrayLike, shape: Shape, **style: Any) -> Mark:

@@ -47,7 +47,7 @@ def page(sections: Sequence[Section], in_study: bool = False) -> str:
     return assembled(
         "report.html",
         ("base", "report"),
-        ("draw", "pane", "plot", "strip", "corrections", "player", "report"),
+        ("draw", "pane", "guidance", "plot", "strip", "corrections", "player", "report"),
         data=script_data({"sections": [vars(each) for each in sections], "in_study": in_study}),
     )
 

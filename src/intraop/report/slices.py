@@ -10,19 +10,21 @@ from intraop.geometry import Array, Volume
 from intraop.geometry.transforms import apply
 from intraop.liver import Anatomy
 
+_SIDE = 192
+_MOST_OUTLINES = 60
 _KNOTS = 17
 """Along each side of the image. The liver bends so gently that the map between them is linear."""
 
 
 class Slice:
-    """A grid over an image of ``shape``, at most ``side`` points long, and its place in the CT.
+    """A grid over an image of ``shape``, and its place in the CT.
 
     ``to_ct`` maps pixels (n, 2) to the CT. With deformation, the slice is a curved surface there.
     """
 
-    def __init__(self, to_ct: Callable[[Array], Array], shape: tuple[int, ...], side: int) -> None:
+    def __init__(self, to_ct: Callable[[Array], Array], shape: tuple[int, ...]) -> None:
         size = np.array(shape[::-1])
-        columns, rows = np.maximum(np.rint(size * side / size.max()), 2).astype(int)
+        columns, rows = np.maximum(np.rint(size * _SIDE / size.max()), 2).astype(int)
         self._steps = size / (columns, rows)
         x, y = (np.linspace(0, count - 1, _KNOTS) for count in (columns, rows))
         knots = to_ct(self._pixels(np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)))
@@ -37,7 +39,7 @@ class Slice:
         contours = cv2.findContours(fine.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
         return [
             self._pixels((cv2.approxPolyDP(contour, 1.0, True)[:, 0] - 1) / 3 - 2)
-            for contour in contours
+            for contour in sorted(contours, key=len, reverse=True)[:_MOST_OUTLINES]
             if len(contour) > 5
         ]
 
@@ -58,16 +60,17 @@ class Slicer:
     def __init__(self, anatomy: Anatomy) -> None:
         self._ct, self._masks = anatomy.ct, (anatomy.liver.cropped(2), anatomy.vessels.cropped(2))
         self._low, self._high = (0.0, 1.0) if self._ct is None else self._grey_range(self._ct)
+        self._masks[0].sample(np.zeros(3))  # So that no live frame waits for the compiler.
 
-    def cut(self, plane: Slice) -> tuple[Array, list[Array], list[Array]]:
-        """The picture, the liver's outlines, and the vessels'."""
+    def cut(self, plane: Slice) -> tuple[Array, list[Array]]:
+        """The picture, and the outlines of the liver and its vessels."""
         liver, vessels = (mask.sample(plane.points) for mask in self._masks)
         if self._ct is None:
             grey = np.maximum(0.4 * liver, 0.9 * vessels)
         else:
             grey = self._ct.sample(plane.points, self._low)
         grey = (grey - self._low) * (255 / (self._high - self._low))
-        return grey.clip(0, 255).astype(np.uint8), plane.outlines(liver), plane.outlines(vessels)
+        return grey.clip(0, 255).astype(np.uint8), plane.outlines(liver) + plane.outlines(vessels)
 
     def _grey_range(self, ct: Volume) -> tuple[float, float]:
         """Around the liver's own values, so that an MR serves as well."""

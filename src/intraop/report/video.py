@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import cv2
 import numpy as np
 
-from intraop.geometry import Array, Status, WireEstimate
+from intraop.geometry import Array, End, Status, WireEstimate
 from intraop.io import ResultFolder, Run, VideoWriter
 from intraop.report.redact import Redaction
 from intraop.wire import MotionSignals
@@ -59,7 +59,9 @@ def _drawn(grey: Array, estimate: WireEstimate, scale: Array) -> Array:
         points = (estimate.curve.points + 0.5) * scale - 0.5
         points = np.rint(points * 2**_SUBPIXEL_BITS).astype(np.int32)
         cv2.polylines(picture, [points], False, colour, 1, cv2.LINE_AA, _SUBPIXEL_BITS)
-        for tip, radius in ((points[0], 3), (points[-1], 7)):
+        for tip, radius, end in ((points[0], 3, estimate.start), (points[-1], 7, estimate.tip)):
+            if end in (End.OUTSIDE, End.HIDDEN):
+                continue
             radius <<= _SUBPIXEL_BITS
             cv2.circle(picture, tip.tolist(), radius, colour, 1, cv2.LINE_AA, _SUBPIXEL_BITS)
     label, corner = f"{estimate.frame}  {estimate.status}", (8, len(picture) - 10)

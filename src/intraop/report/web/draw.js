@@ -12,6 +12,7 @@ function el(tag, properties, ...children) {
   return node;
 }
 
+const setText = (node, text) => node.textContent !== text && (node.textContent = text);
 const button = (text, onclick, more) => el("button", { onclick, ...more }, text);
 const figure = (caption, content, className = "") =>
   el("figure", { className }, el("figcaption", {}, caption), content);

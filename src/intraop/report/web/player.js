@@ -40,7 +40,7 @@ class Player {
       this.corrections = new Corrections(this, this.panes[0], corrections);
       return el("div", { className: "panes wire" }, nodes, this.closeUp.node, this.corrections.node);
     }
-    this.guidance = needle && new Guidance();
+    this.guidance = needle ? new Guidance(() => this.show(this.row)) : null;
     return el("div", { className: `panes liver ${needle ? "guided" : ""}` }, nodes, this.guidance?.node);
   }
 
@@ -64,7 +64,8 @@ class Player {
         button("←", () => this.step(-1), { ariaLabel: "Previous frame" }),
         button("→", () => this.step(1), { ariaLabel: "Next frame" }),
         button("Previous doubtful", () => this.jump(-1), { disabled }),
-        button("Next doubtful", () => this.jump(1), { disabled })),
+        button("Next doubtful", () => this.jump(1), { disabled }),
+        this.data.shots.some(({ guidance }) => guidance?.[1]?.target) && button("Next target", this.guidance.next, { title: "T" })),
       el("div", { className: "layers" }, layers));
   }
 
@@ -81,6 +82,7 @@ class Player {
         const checked = !this.boxes.some((box) => box.checked);
         for (const box of this.boxes) Object.assign(box, { checked }).onchange();
       },
+      t: () => this.guidance?.next(),
       z: () => this.corrections?.undo(),
       delete: () => this.corrections?.clear(),
       escape: () => this.corrections?.clear(),
@@ -173,7 +175,7 @@ class Player {
       `Frame ${frame}${time}, confidence ${data.confidence[row]?.toFixed(2)}. ${data.reasons[data.reason[row]]}`);
     if (!this.playing) this.strip.draw(frame);
     for (const plot of this.plots) plot.draw(row);
-    this.guidance?.show(shot?.guidance ?? { why: "No picture of this frame" });
+    this.guidance?.show(shot?.guidance ?? "");
     this.corrections?.describe();
     this.drawPanes();
   }

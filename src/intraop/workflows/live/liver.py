@@ -11,7 +11,10 @@ from intraop.igtl.frames import FrameAssembler
 from intraop.igtl.poses import Poses
 from intraop.io.sources import PathLike
 from intraop.liver import Sweep
+from intraop.liver.threads import in_background
 from intraop.report.liver import liver_section
+from intraop.report.liver_screen import LiverScreen
+from intraop.report.sweep import sweep_section
 from intraop.workflows.arguments import CalibrationLike, RunLike, VolumeLike
 from intraop.workflows.job import Job, summary
 from intraop.workflows.live.liver_task import LiverTask
@@ -81,10 +84,19 @@ def live_liver(
             pose, sections = registration.ct_from_reference, [section]
         with progress.stage("Getting ready"):  # With no start yet, only to compile.
             tracker = new_tracker(np.eye(4) if pose is None else pose)
+            page = stream.open_page(
+                LiverScreen(patient.anatomy, 0 if targets is None else len(targets))
+            )
+        for section in sections:
+            page.show_match(section, due=False)
         swept: list[tuple[Registration, Sweep]] = []
+
+        def show_match(registration: Registration, sweep: Sweep) -> None:
+            page.show_match(sweep_section(registration, sweep.vessels(), patient.anatomy))
 
         def keep(registration: Registration, sweep: Sweep) -> None:
             swept[:] = [(registration, sweep)]
+            in_background(show_match, registration, sweep)
             with stream.unsaved.attempt("the registration's files"):
                 patient.export(registration)
 

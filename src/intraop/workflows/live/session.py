@@ -1,11 +1,13 @@
 """The live loop: a frame in, an estimate out."""
 
 import json
+import re
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
+from inspect import signature
 from queue import SimpleQueue
 from typing import Protocol
 
@@ -15,6 +17,7 @@ from intraop.igtl.frames import Arrival
 from intraop.igtl.messages import Content, DeviceStatus, Message, Text
 from intraop.igtl.server import Server
 from intraop.igtl.source import Source
+from intraop.report.live import LivePage, Moment
 from intraop.workflows.live.recording import Recording
 from intraop.workflows.live.unsaved import Unsaved
 
@@ -24,6 +27,7 @@ STALE_S = 0.38
 """With no frame for this long the status becomes ``lost``. It lets 3 frames a second through."""
 
 _POLL_S = 0.04
+_PIXEL = re.compile(r"(\d{1,5}(?:\.\d+)?) *, *(\d{1,5}(?:\.\d+)?)")
 _REPEAT_S = 0.25
 _CODES = {
     Status.OK: DeviceStatus.OK,
@@ -36,7 +40,8 @@ class Task(Protocol):
     """What a session tracks."""
 
     recording: Recording
-    commands: dict[str, Callable[[], None]]
+    commands: dict[str, Callable[..., None]]
+    """By name. Any pixels ``x,y`` that follow the name are its arguments."""
     note: str
     """What came of the last command."""
 
@@ -59,7 +64,8 @@ class Session:
     """Feeds ``task`` from ``source`` and serves its estimates, until `stop`.
 
     Put the text of a command into ``commands`` from any thread. ``on_estimate`` is called once a
-    frame's result has gone out. Clients are told of whatever is ``unsaved``.
+    frame's result has gone out. Clients are told of whatever is ``unsaved``. The ``page`` is shown
+    each frame last of all, so that its drawing falls between frames.
     """
 
     def __init__(
@@ -70,9 +76,10 @@ class Session:
         commands: SimpleQueue[str],
         on_estimate: Callable[[Frame, Estimate], None],
         unsaved: Unsaved | None = None,
+        page: LivePage | None = None,
     ) -> None:
         self.task, self.source, self.server, self.commands = task, source, server, commands
-        self.unsaved = unsaved or Unsaved()
+        self.unsaved, self.page = unsaved or Unsaved(), page
         self._on_estimate = on_estimate
         self.status, self.confidence = Status.LOST, 0.0
         self.reason: str | None = None
@@ -105,20 +112,24 @@ class Session:
             self._answer(arrival)
         elif self._stale() and (self._shown or _since(self._published) > _REPEAT_S):
             self._publish(None, self.source.diagnosis())
+            self._show(None, None)
 
     def _stale(self) -> bool:
         return self._last is None or _since(self._last.received) > STALE_S
 
     def _obey(self, text: str) -> None:
-        command = " ".join(text.lower().replace("_", " ").replace("-", " ").split())
-        if command in self.task.commands:
-            try:
-                self.task.commands[command]()
-            except (InputError, JobError):
-                self.task.note = f"'{command}' failed: a file that it needs can no longer be read."
-        else:
+        command = " ".join(re.sub("[_-]", " ", _PIXEL.sub(" ", text.lower())).split())
+        pixels = [(float(x), float(y)) for x, y in _PIXEL.findall(text)]
+        try:
+            signature(self.task.commands[command]).bind(*pixels)
+        except (KeyError, TypeError):
             known = ", ".join(f"'{name}'" for name in self.task.commands)
             self.task.note = f"{text[:40]!r} is not a command. These are: {known}."
+            return
+        try:
+            self.task.commands[command](*pixels)
+        except (InputError, JobError):
+            self.task.note = f"'{command}' failed: a file that it needs can no longer be read."
 
     def _answer(self, arrival: Arrival) -> None:
         try:
@@ -135,6 +146,17 @@ class Session:
         self.recent.append((time.perf_counter(), latency_ms))
         self._on_estimate(arrival.frame, replace(estimate, latency_ms=latency_ms))
         self.task.recording.add(arrival.frame)
+        self._show(arrival, estimate)
+
+    @property
+    def _note(self) -> str:
+        return " ".join(filter(None, [self.task.note, self.unsaved.notice]))
+
+    def _show(self, arrival: Arrival | None, estimate: Estimate | None) -> None:
+        if self.page:
+            frame, command = arrival.frame if arrival else None, self.task.next_command
+            moment = Moment(self.status, self.reason, self._note, command, frame, estimate)
+            self.page.show(moment, arrival.received if arrival else None)
 
     def _publish(self, estimate: Estimate | None, reason: str | None) -> None:
         self.status = estimate.status if estimate else Status.LOST
@@ -150,7 +172,7 @@ class Session:
                 "age_ms": age_ms,
                 "dropped": self.source.dropped,
                 "reason": reason,
-                "note": " ".join(filter(None, [self.task.note, self.unsaved.notice])),
+                "note": self._note,
             }
         )
         contents = self.task.contents(estimate, last) if last else {}

@@ -1,5 +1,6 @@
 """The sockets of a live job, and what is saved of its session."""
 
+import sys
 from collections.abc import Callable
 from contextlib import closing, suppress
 from queue import SimpleQueue
@@ -15,6 +16,7 @@ from intraop.igtl.frames import FrameAssembler
 from intraop.igtl.server import Server
 from intraop.igtl.source import Source
 from intraop.io.results.record import input_entry
+from intraop.report.live import LivePage, Screen
 from intraop.report.page import Section
 from intraop.report.redact import Redaction
 from intraop.report.timeline import MAX_PICTURES
@@ -31,7 +33,9 @@ _KEPT_BYTES = 32 * 2**20
 
 
 def until_interrupted(session: Session) -> None:
-    """Run a session until its `stop` is called, or Ctrl+C."""
+    """Run a session until its `stop` is called, or Ctrl+C. It prints the page's address."""
+    if session.page:
+        print(f"The live page is at {session.page.address}", file=sys.stderr, flush=True)
     with suppress(KeyboardInterrupt):
         session.run()
 
@@ -53,12 +57,19 @@ class Stream:
         self.estimates: list[Any] = []
         """Read back once the session has ended."""
         self._stride, self._count = 1, 0
+        self._page: LivePage | None = None
+        self._session: Session | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._server.close()
+        self._close()
+
+    def open_page(self, screen: Screen) -> LivePage:
+        """Serve the live page until the session ends."""
+        self._page = LivePage(screen, self._hear_page, self._job["keep_text"])
+        return self._page
 
     def redaction(self) -> Redaction:
         return Redaction(list(self.kept.values()), self._job["keep_text"], self._ultrasound)
@@ -67,7 +78,9 @@ class Stream:
         """Run the session, and describe what came."""
         seconds = self._job["seconds"]
         with Source(*self._address, assembler) as source, closing(task.recording):
-            session = Session(task, source, self._server, self._commands, self._add, self.unsaved)
+            session = self._session = Session(
+                task, source, self._server, self._commands, self._add, self.unsaved, self._page
+            )
             timer = Timer(seconds or 0, session.stop)
             if seconds is not None:
                 timer.start()
@@ -77,7 +90,7 @@ class Stream:
                 timer.cancel()
             if not session.frames:
                 raise JobError(f"No frame came. {source.diagnosis()}")
-        self._server.close()
+        self._close()
         run = io.Run.of(list(self.kept.values()))
         run.kind, run.length = "OpenIGTLink", self._last.index + 1
         run.times_s = np.linspace(0, self._last.time_s or 0, len(run))
@@ -103,6 +116,18 @@ class Stream:
         if self.unsaved.notice:
             self._raise_unsaved()
         return result
+
+    def _close(self) -> None:
+        if self._page:
+            self._page.close()
+        self._server.close()
+
+    def _hear_page(self, command: str) -> None:
+        """The page has the key, so unlike other clients it may end the session."""
+        if command != "quit":
+            self._commands.put(command)
+        elif self._session:
+            self._session.stop()
 
     def _raise_unsaved(self) -> None:
         raise JobError(

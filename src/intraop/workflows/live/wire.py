@@ -6,6 +6,7 @@ from intraop import io
 from intraop.geometry import Device, Method
 from intraop.igtl.frames import FrameAssembler
 from intraop.io.sources import PathLike
+from intraop.report.live import WireScreen
 from intraop.report.wire import wire_section
 from intraop.wire import WireTracker, motion_signals
 from intraop.workflows.arguments import CurvesLike, end_points, pixel_size
@@ -55,6 +56,7 @@ def live_wire(
     attend
         Called with the session once it is ready. It must call ``session.run()``, and may call
         ``session.stop()`` or ``session.commands.put("find wire")`` from another thread.
+        The live page is at ``session.page.address``.
 
     The other keywords are those of `track_wire`.
 
@@ -73,6 +75,7 @@ def live_wire(
         with progress.stage("Getting ready"):
             tracker.warm_up()
         job.begin(models=tracker.model_paths)
+        stream.open_page(WireScreen())
         run = stream.follow(WireTask(tracker, stream.recording), assembler, spacing_mm is not None)
         with progress.stage("Writing the results"):
             signals = motion_signals(stream.estimates)

@@ -1,7 +1,10 @@
 """The guidewire, live."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from intraop.errors import InputError
 from intraop.geometry import Frame, Status, WireEstimate
 from intraop.geometry.transforms import apply
 from intraop.igtl.frames import Arrival
@@ -19,7 +22,7 @@ class WireTask:
     def __init__(self, tracker: WireTracker, recording: Recording | None = None) -> None:
         self._tracker = tracker
         self.recording = recording or Recording()
-        self.commands = {"find wire": self._find}
+        self.commands: dict[str, Callable[..., None]] = {"find wire": self._find}
         self.note = ""
         self._finds = 0
 
@@ -39,8 +42,13 @@ class WireTask:
         tips = Points({"CatheterTip": points[0], "WireTip": points[-1]})
         return {"Wire": Polyline(points), "WireTips": tips}
 
-    def _find(self) -> None:
-        self._tracker.reset()
+    def _find(self, *ends: tuple[float, float]) -> None:
+        """Unaided, or between a pixel at the catheter's tip and one at the wire's."""
+        try:
+            self._tracker.reset(ends=ends or None)
+        except InputError:
+            self.note = "To choose a wire, give two different pixels: its catheter tip and its tip."
+            return
         self._finds += 1
         self.recording.begin(f"recording-after-find{self._finds}")
         self.note = "The search for the wire began again."
