@@ -22,6 +22,7 @@ from intraop.igtl.replay import frame_messages
 from intraop.igtl.server import LOOPBACK
 
 _TAIL_BYTES = 32
+_READY = r"Serving.*:(\d+)\.\n.* (http://\S+)\n"
 
 
 class Rig:
@@ -35,7 +36,7 @@ class Rig:
         self._run, self._frames, self._listener = run, list(run), listener
         self.port, self.process, self._period_s = port, psutil.Process(pid), 1 / fps
         self._sent: dict[int, float] = {}
-        self.count = 0
+        self.count, self.page = 0, ""
         self.results: list[tuple[float, str]] = []
         """The latency in ms and the status of each frame answered."""
         self.status, self.changed = "lost", 0.0
@@ -96,11 +97,12 @@ def live(inputs: Inputs, tracker: str, size: tuple[int, int], fps: float = 30.0)
         process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log)
         stack.enter_context(process)
         stack.callback(process.kill)
-        while not (serving := re.search(r"Serving.*:(\d+)\.", said := (out / "log").read_text())):
+        while not (serving := re.search(_READY, said := (out / "log").read_text())):
             if process.poll() is not None:
                 raise SystemExit(said)
             time.sleep(0.1)
         rig = Rig(io.read(run), listener, int(serving[1]), process.pid, fps)
+        rig.page = serving[2]
         yield rig
         process.communicate(b"q\n")
         rig.peer.close()

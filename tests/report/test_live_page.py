@@ -116,7 +116,7 @@ def test_clicks_choose_the_wire_and_buttons_steer_the_session(browser, patient, 
         cv2.polylines(shadow, lines, False, 45, 2, cv2.LINE_AA, 4)
         image = rng.normal(140, 4, shadow.shape) - cv2.GaussianBlur(shadow, (0, 0), 0.8)
         frames.append(Frame(image.astype(np.uint8), index, index / 4))
-    with replayed(intraop.live_wire, frames, out=tmp_path, init=Curve(wires[0])) as session:
+    with replayed(intraop.live_wire, frames, out=tmp_path, ends=wires[0][[0, -1]]) as session:
         browser.open(session.page.address)
         browser.wait_for("shown.state.shot?.focus?.[1] < 200")
         box = browser.box(".pane canvas")
