@@ -112,7 +112,7 @@ def test_nothing_is_guessed_but_options_supply_it(tmp_path):
     assert (frame.time_s, frame.spacing_mm, frame.field) == (None, None, None)
     frame = read(path, fps=10, spacing_mm=0.25)[2]
     assert (frame.time_s, frame.spacing_mm) == (0.2, (0.25, 0.25))
-    with pytest.raises(InputError, match="--fps"):
+    with pytest.raises(InputError, match="`fps`"):
         read(path, fps=float("nan"))
 
 
@@ -214,7 +214,7 @@ def test_an_icon_is_not_taken_for_the_image(tmp_path):
 def test_a_folder_of_several_runs_lists_them(tmp_path):
     save(dicom(images(3), SeriesNumber=4), tmp_path / "a" / "1")
     save(dicom(images(5), SeriesNumber=7), tmp_path / "b" / "1")
-    with pytest.raises(InputError, match=r"--series:\n  4: XA, 3 frames.*\n  7: XA, 5 frames"):
+    with pytest.raises(InputError, match=r"`series`:\n  4: XA, 3 frames.*\n  7: XA, 5 frames"):
         read(tmp_path)
     assert len(read(tmp_path, series="7")) == 5
     assert len(read(tmp_path / "a")) == 3

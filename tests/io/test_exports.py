@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import shutil
 from xml.etree import ElementTree
 
 import numpy as np
@@ -19,12 +20,12 @@ from intraop.io import (
     export_wire,
     read,
     read_curves,
-    read_layout,
     read_transform,
+    read_volume,
     write_picture,
     write_table,
 )
-from intraop.io.results.record import input_entry
+from intraop.io.results.record import input_entry, layout_of, read_run_record
 from tests.io.builders import IDENTIFIERS, ct_slices, ct_values, dicom, images, pose, save, save_all
 
 POINTS = np.array([[47.0, 9.0], [44.5, 11.25], [42, 15]])
@@ -102,14 +103,18 @@ def test_cvat_names_pictures_that_it_would_reorder(tmp_path):
 
 @pytest.mark.parametrize("name", ["frames.jsonl", "wire.csv", "wire.mrk.json", "wire.cvat.xml"])
 def test_every_wire_export_serves_as_a_start(wire, name):
-    assert np.allclose(read_curves(wire / name, read_layout(wire))[2].points, POINTS)
+    assert np.allclose(
+        read_curves(wire / name, layout_of(read_run_record(wire)["input"]))[2].points, POINTS
+    )
 
 
 def registration(tmp_path, **options):
     ct = save_all(ct_slices(ct_values()), tmp_path / "ct")
     with ResultFolder(tmp_path / "liver") as out:
         out.write_run(settings={"ct": ct})
-        export_registration(out, Registration(True, 0.9, CT_FROM_REFERENCE), ct=ct, **options)
+        scan = read_volume(ct)
+        shutil.rmtree(ct)  # As when a live session's network drive goes away.
+        export_registration(out, Registration(True, 0.9, CT_FROM_REFERENCE), ct=scan, **options)
     return out.path
 
 
@@ -122,7 +127,7 @@ def test_the_tfm_moves_the_ct_onto_the_live_images(tmp_path):
 
 
 def test_the_dicom_object_moves_the_ct_the_same_way(tmp_path):
-    document = pydicom.dcmread(registration(tmp_path) / "registration.dcm")
+    document = pydicom.dcmread(registration(tmp_path, identity=True) / "registration.dcm")
     assert document.SOPClassUID.name == "Spatial Registration Storage"
     assert document.StudyInstanceUID == "1.2.3"
     matrices = {
@@ -144,7 +149,7 @@ def test_a_failed_registration_gives_nothing_to_load(tmp_path):
 
 def test_no_identifier_reaches_an_output(tmp_path, wire):
     written = b"".join(p.read_bytes() for f in (wire, registration(tmp_path)) for p in f.iterdir())
-    for value in ["Placeholder", tmp_path.name, *IDENTIFIERS.values()]:
+    for value in ["Placeholder", "1.2.3", tmp_path.name, *IDENTIFIERS.values()]:
         assert value.encode() not in written
 
 

@@ -107,7 +107,7 @@ def test_a_cut_short_video_is_refused(tmp_path, name, codec):
 def test_a_playlist_is_not_a_video(tmp_path):
     video(tmp_path / "a.avi", "MJPG")
     (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile a.avi\n")
-    with pytest.raises(InputError, match="no format that intraop reads"):
+    with pytest.raises(InputError, match="damaged, cut short or in an unknown codec"):
         read(tmp_path / "list.mp4")
 
 

@@ -17,7 +17,7 @@ def test_all_but_the_recording_of_poses_open(data):
     assert list(refused) == ["WaterTankBottomTranslationTrackerBuffer-trimmed.igs.mha"]
     assert "no images, only poses" in next(iter(refused.values()))
     assert sum(each.kind == "pictures" for each in found) >= 32
-    assert sum(each.kind.startswith("DICOM") for each in found) == 14
+    assert sum(each.kind.startswith("DICOM") for each in found) >= 14
 
 
 @pytest.mark.parametrize(

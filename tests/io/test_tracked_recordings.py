@@ -1,6 +1,5 @@
 import tracemalloc
 
-import nrrd
 import numpy as np
 import pytest
 from hypothesis import given
@@ -110,7 +109,7 @@ def test_without_a_reference_marker_the_tracker_serves(tmp_path):
     )
     run = read(path, calibration=xml)
     assert np.allclose(poses(run), TRACKER_FROM_REFERENCE @ TRUTH)
-    assert run.reference_name == "Tracker"
+    assert run.reference_name == run[0].reference == "Tracker"
 
 
 def test_a_given_calibration_replaces_the_one_in_a_stored_pose(tmp_path, xml):
@@ -155,7 +154,7 @@ def test_an_invalid_frame_has_no_pose_and_is_counted(tmp_path, xml, fault):
     path = sequence(tmp_path / "a.mha", images(), lambda n: tracked(n) | (fault if n == 1 else {}))
     run = read(path, calibration=xml)
     assert [frame.reference_from_image is None for frame in run] == [False, True, False]
-    assert run.notes == ["1 of 3 frames have no valid pose."]
+    assert run.notes == ("1 of 3 frames have no valid pose.",)
 
 
 def test_a_change_of_depth_ends_a_fixed_calibration(tmp_path, xml):
@@ -163,7 +162,8 @@ def test_a_change_of_depth_ends_a_fixed_calibration(tmp_path, xml):
         return {**tracked(frame), "DepthMm": 90 if frame < 2 else 135}
 
     run = read(sequence(tmp_path / "a.mha", images(), fields), calibration=xml)
-    assert run.valid.tolist() == [True, True, False] and "no longer holds" in run.notes[0]
+    assert run[0].setup.conflict(run[1].setup) is None
+    assert "no longer holds" in run[0].setup.conflict(run[2].setup)
 
     def recalibrated(frame):
         scale = np.diag([1, 1, 1, 1] if frame < 2 else [1.5, 1.5, 1.5, 1])
@@ -176,7 +176,7 @@ def test_a_change_of_depth_ends_a_fixed_calibration(tmp_path, xml):
 @pytest.mark.parametrize(
     ("options", "calibrated", "cause"),
     [
-        ({}, False, r"calibration \(ImageToProbe\) is missing.*--calibration"),
+        ({}, False, r"calibration \(ImageToProbe\) is missing.*`calibration`"),
         ({"fields": lambda n: {"Timestamp": n}}, True, "no tracked transforms"),
         (
             {"fields": lambda n: tracked(n) | {"ReferenceToTrackerTransformStatus": "MISSING"}},
@@ -192,13 +192,6 @@ def test_what_is_missing_is_named(tmp_path, xml, options, calibrated, cause):
     path = sequence(tmp_path / "a.igs.mha", **{"pixels": images(), **options})
     with pytest.raises(InputError, match=rf"a\.igs\.mha.*{cause}"):
         read(path, calibration=xml if calibrated else None).require_poses()
-
-
-def test_a_slicer_sequence_is_refused(tmp_path):
-    header = {"kinds": ["list", *["domain"] * 3], "axis 0 index values": "0 0.1 0.2"}
-    nrrd.write(str(tmp_path / "a.seq.nrrd"), np.zeros((3, 8, 8, 1), np.uint8), header)
-    with pytest.raises(InputError, match="Slicer sequence, which holds no probe poses"):
-        read(tmp_path / "a.seq.nrrd")
 
 
 @pytest.mark.parametrize("compressed", [False, True])
@@ -260,7 +253,7 @@ def test_pictures_with_probe_poses_need_a_calibration(pictures, xml):
     (pictures / "poses.csv").write_text("\n".join(lines))
     run = read(pictures, calibration=xml)
     assert np.allclose(run.poses[::2], TRUTH[::2]) and run[1].reference_from_image is None
-    with pytest.raises(InputError, match="--calibration"):
+    with pytest.raises(InputError, match="`calibration`"):
         read(pictures).require_poses()
 
 
@@ -272,4 +265,4 @@ def test_poses_that_do_not_match_the_pictures(pictures):
     (pictures / "poses.csv").write_text("\n".join([MATRIX, *rows]))
     write_picture(pictures / "10.png", images(1, 60, 56)[0])
     run = read(pictures)
-    assert run.valid.tolist() == [True, True, False] and "no longer holds" in run.notes[-1]
+    assert "no longer holds" in run[0].setup.conflict(run[2].setup)

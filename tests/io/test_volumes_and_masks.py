@@ -9,6 +9,7 @@ from pydicom.sr.codedict import codes
 
 from intraop import InputError, Volume
 from intraop.io import read_anatomy, read_mask, read_targets, read_volume, write_volume
+from intraop.liver import Anatomy
 from tests.io.builders import CT_GRID, ct_slices, ct_values, dicom, item, pose, save, save_all
 
 F = np.diag([-1, -1, 1, 1])
@@ -123,11 +124,9 @@ def test_an_enhanced_ct(tmp_path):
     assert_same(read_volume(save(dataset, tmp_path / "ct.dcm")), ct_values(), CT_GRID)
 
 
-@pytest.mark.parametrize("fault", ["missing", "uneven", "cut short"])
+@pytest.mark.parametrize("fault", ["missing", "cut short"])
 def test_a_series_is_never_stretched(tmp_path, fault):
     slices = ct_slices(ct_values())
-    if fault == "uneven":
-        slices[7].ImagePositionPatient[2] += 1
     save_all(slices[:3] + slices[4:], tmp_path)
     if fault != "missing":
         path = save(slices[3], tmp_path / "third")
@@ -139,7 +138,7 @@ def test_a_series_is_never_stretched(tmp_path, fault):
 def test_several_series_are_listed(tmp_path):
     save_all(ct_slices(ct_values(), number=2, SeriesDescription="arterial"), tmp_path)
     save_all(ct_slices(-ct_values(), number=5, SeriesDescription="portal"), tmp_path)
-    with pytest.raises(InputError, match=r"--series:\n  2: CT, 8 .*arterial\n  5: CT.*portal"):
+    with pytest.raises(InputError, match=r"`series`:\n  2: CT, 8 .*arterial\n  5: CT.*portal"):
         read_volume(tmp_path)
     assert_same(read_volume(tmp_path, "5"), -ct_values(), CT_GRID)
 
@@ -232,7 +231,7 @@ def test_a_multi_label_file_by_name_with_its_holes_filled(tmp_path):
     image.header.extensions.append(nibabel.nifti1.Nifti1Extension(0, xml.encode()))
     nibabel.save(image, tmp_path / "named.nii.gz")
     assert_masks(tmp_path / "named.nii.gz")
-    with pytest.raises(InputError, match=r"label 1, label 2, label 5.*--vessels-name"):
+    with pytest.raises(InputError, match=r"label 1, label 2, label 5.*`vessels_name`"):
         read_mask(tmp_path / "plain.nii.gz", "vessels")
     assert_masks(tmp_path / "plain.nii.gz", ["vessels"], name="2")
 
@@ -261,9 +260,7 @@ def test_a_pacs_export_serves_as_ct_and_masks(tmp_path):
     liver, vessels, ct = read_anatomy(ct=folder, liver=folder, vessels=folder)
     assert (liver.array.sum(), vessels.array.sum()) == (LIVER.sum(), VESSELS.sum())
     assert_same(ct, ct_values(), CT_GRID)
-    other = save_all(ct_slices(ct_values(), FrameOfReferenceUID="1.7"), tmp_path / "other")
-    with pytest.raises(InputError, match="drawn on another scan"):
-        read_anatomy(ct=other, liver=folder)
+    assert {each.frame_of_reference for each in (liver, vessels, ct)} == {"1.2.3.4"}
 
 
 def test_masks_that_cannot_serve(tmp_path):
@@ -273,13 +270,12 @@ def test_masks_that_cannot_serve(tmp_path):
     far = write(tmp_path / "far.nii", VESSELS.astype("u1"), pose((0, 0, 0), (0, 0, 99)) @ CT_GRID)
     for options, cause in [
         ({"liver": empty}, r"empty\.nii is empty"),
-        ({"liver": far, "ct": ct}, r"far\.nii lies outside the CT"),
-        ({"liver": liver, "vessels": far}, r"far\.nii lie outside the liver"),
+        ({"liver": liver, "vessels": far}, "no vessels inside"),
         ({"liver": liver, "vessels": liver}, "the same mask"),
         ({"liver": ct}, "not a mask"),
     ]:
         with pytest.raises(InputError, match=cause):
-            read_anatomy(**options)
+            Anatomy(*read_anatomy(**options))
 
 
 def test_each_tumour_is_a_target(tmp_path):

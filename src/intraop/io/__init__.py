@@ -1,28 +1,28 @@
 """Readers and writers. They convert to and from the package's conventions; nothing else does.
 
-pydicom, nibabel and SimpleITK are imported only when a file needs them, to keep the start quick.
+pydicom, nibabel, h5py and trimesh are imported only when a file needs them, for a quick start.
 """
 
 from intraop.io.annotations.curves import read_curves, read_wire_labels
 from intraop.io.annotations.points import Landmarks, read_landmarks, read_points, read_targets
+from intraop.io.exports import export_liver, export_registration, export_wire
+from intraop.io.images.mp4 import VideoWriter, can_write_video
 from intraop.io.images.pictures import to_grey, write_picture
-from intraop.io.images.video import VideoWriter
 from intraop.io.open_run import read
 from intraop.io.outputs import output_file
 from intraop.io.plus.calibration import (
     Chain,
     find_chain,
     implausible,
-    pixel_size_mm,
     read_calibration,
     split_transform_name,
 )
 from intraop.io.plus.writer import SequenceRecorder
 from intraop.io.results.estimates import estimate_from_json, estimate_to_json, read_estimates
-from intraop.io.results.exports import export_liver, export_registration, export_wire
-from intraop.io.results.folder import ResultFolder, read_layout, read_run_record
+from intraop.io.results.folder import ResultFolder
+from intraop.io.results.record import read_run_record
 from intraop.io.results.transforms import read_transform
-from intraop.io.run import Layout, Run
+from intraop.io.run import Layout, Run, pixel_size_mm
 from intraop.io.tables import write_table
 from intraop.io.volumes.files import check_volume_name, read_volume, write_volume
 from intraop.io.volumes.masks import read_anatomy, read_mask
@@ -35,6 +35,7 @@ __all__ = [
     "Run",
     "SequenceRecorder",
     "VideoWriter",
+    "can_write_video",
     "check_volume_name",
     "estimate_from_json",
     "estimate_to_json",
@@ -51,7 +52,6 @@ __all__ = [
     "read_curves",
     "read_estimates",
     "read_landmarks",
-    "read_layout",
     "read_mask",
     "read_points",
     "read_run_record",

@@ -1,5 +1,6 @@
 """Says what a file holds and what is wrong with it, by reading it as the commands would."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,15 +16,16 @@ from intraop.io.annotations.cvat import read_cvat
 from intraop.io.annotations.markups import is_markups, read_markups
 from intraop.io.folder_contents import Item, list_contents
 from intraop.io.open_run import read
-from intraop.io.plus.calibration import pixel_size_mm, read_calibration
+from intraop.io.plus.calibration import read_calibration
 from intraop.io.results.estimates import read_estimates
 from intraop.io.results.transforms import read_transform
-from intraop.io.run import Run
+from intraop.io.run import Run, pixel_size_mm
+from intraop.io.segment import Segment
 from intraop.io.sources import Format, PathLike, read_json, read_xml
-from intraop.io.tables import read_table
+from intraop.io.tables import read_sheet
 from intraop.io.volumes.files import read_volume
-from intraop.io.volumes.masks import role_of
-from intraop.io.volumes.segments import NotAMaskError, Segment, list_segments
+from intraop.io.volumes.names import segment_role
+from intraop.io.volumes.segments import NotAMaskError, list_segments
 
 
 @dataclass
@@ -45,7 +47,7 @@ def describe(path: PathLike, calibration: PathLike | None = None) -> Iterator[De
     if not items:
         raise InputError(f"{path} holds no files that intraop reads.")
     for item in items:
-        description = Description(item.path, str(item.format).partition(" ")[2])
+        description = Description(item.path, re.split(r",| \(", item.format)[0].partition(" ")[2])
         try:
             _describe(description, item, calibration)
         except InputError as error:
@@ -64,14 +66,16 @@ def _describe(into: Description, item: Item, calibration: PathLike | None) -> No
         into.kind = f"DICOM {item.dicom.first.modality} volume"
         item.dicom.check()
         grid, places = series_grid(item.path, item.dicom)
-        _grid(into, (*item.dicom.first.size, len(places)), grid)
-    elif item.format in (Format.DICOM, Format.NIFTI, Format.RASTER):
+        _grid(into, (*item.dicom.first.size, round(places.max()) + 1), grid)
+        if (places % 1).any() or len(places) <= places.max():
+            into.notes.append("Its slices lie at uneven steps, so it is resampled at the finest.")
+    elif item.format in (Format.DICOM, Format.NIFTI, Format.METAIMAGE_NRRD, Format.SURFACE):
         try:
             _mask(into, list_segments(item.path))
         except NotAMaskError:
             _volume(into, read_volume(item.path))
-    elif item.format is Format.UNKNOWN:
-        into.kind = "file"
+    elif item.format in (Format.UNKNOWN, Format.SCENE, Format.ARCHIVE):
+        into.kind = "file" if item.format is Format.UNKNOWN else into.kind
         raise InputError(f"{item.path} is {item.format}.")
     else:
         _document(into, item.path, item.format)
@@ -80,8 +84,8 @@ def _describe(into: Description, item: Item, calibration: PathLike | None) -> No
 def _run(into: Description, run: Run) -> None:
     into.kind, facts = run.kind, into.facts
     facts["frames"] = f"{len(run)} of {run.size[0]}×{run.size[1]}"
-    facts["frame rate"] = f"{run.fps:.4g} fps" if run.fps else "unknown (--fps gives one)"
-    facts["pixel size"] = "unknown, so lengths stay in pixels (--spacing-mm gives one)"
+    facts["frame rate"] = f"{run.fps:.4g} fps" if run.fps else "unknown (`fps` gives one)"
+    facts["pixel size"] = "unknown, so lengths stay in pixels (`spacing_mm` gives one)"
     if run.spacing_mm:
         facts["pixel size"] = f"{_by(run.spacing_mm)} mm, from {run.spacing_source}"
     into.notes += run.notes
@@ -90,9 +94,9 @@ def _run(into: Description, run: Run) -> None:
     if run.valid is not None:
         facts["chain"] = str(run.chain)
         facts["poses"] = f"{run.valid.sum()} valid, {(~run.valid).sum()} invalid"
-    elif run.transforms or run.kind == "PLUS sequence":
+    elif run.transforms or run.kind == "PLUS sequence" or ".csv" in run.tracking.fault:
         facts["pixel size"] = facts["pixel size"] if run.spacing_mm else "unknown"
-        into.notes.append(f"It cannot serve for liver tracking: {run.no_poses}.")
+        into.notes.append(f"It cannot serve for liver tracking: {run.tracking.fault}.")
     if run.times_s is not None and len(run) > 2:
         steps = np.diff(run.times_s)
         if steps.max() > 5 * np.median(steps):
@@ -135,7 +139,7 @@ def _mask(into: Description, segments: list[Segment]) -> None:
         if place == 0:
             _grid(into, mask.array.shape[::-1], mask.world_from_voxel)
         millilitres = np.count_nonzero(mask.array) * abs(np.linalg.det(mask.world_from_voxel)) / 1e3
-        role = role_of(segment.name)
+        role = segment_role(segment)
         size = f"{millilitres:.4g} ml" if millilitres else "empty"
         name = f"{segment.name}: " if segment.name else ""
         key = "segment" if segment.value is None else f"segment {place + 1}"
@@ -145,9 +149,8 @@ def _mask(into: Description, segments: list[Segment]) -> None:
 
 def _document(into: Description, path: Path, found: Format) -> None:
     if found is Format.TABLE:
-        table = read_table(path, lambda columns: len(columns) > 1, "a table")
-        into.facts["columns"] = ", ".join(table.rows[0].titles.values())
-        into.facts["rows"] = str(len(table.rows))
+        sheet = read_sheet(path, lambda cells: sum(map(bool, cells)) > 1, "a table")
+        into.facts["columns"], into.facts["rows"] = ", ".join(sheet.titles), str(len(sheet.body))
     elif found is Format.XML and read_xml(path).tag == "annotations":
         into.kind = "CVAT annotations"
         for tag in ("polyline", "polygon"):

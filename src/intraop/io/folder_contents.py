@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from intraop.errors import InputError
 from intraop.io.images.pictures import measure_picture
-from intraop.io.metaimage_nrrd import read_raster
+from intraop.io.metaimage_nrrd import read_header
 from intraop.io.sources import Format, files_in, format_of, natural_order, read_json, stem_of
 
 if TYPE_CHECKING:
@@ -34,9 +34,9 @@ class Item:
     @property
     def is_run(self) -> bool:
         """A damaged file that may have been one counts, so that its error is seen."""
-        if self.format is Format.RASTER:
+        if self.format is Format.METAIMAGE_NRRD:
             try:
-                return read_raster(self.path).is_recording
+                return read_header(self.path).is_recording
             except InputError:
                 return True
         if self.format is Format.DICOM:
@@ -87,7 +87,7 @@ def _is_run_record(path: Path) -> bool:
 
 def _is_stray(path: Path, found: Format) -> bool:
     texts = (".txt", ".md", ".htm", ".html", ".ini", ".inf")
-    return found is Format.UNKNOWN or (
+    return found in (Format.UNKNOWN, Format.ARCHIVE) or (
         found is not Format.ITK_TRANSFORM and path.suffix.lower() in texts
     )
 

@@ -13,15 +13,17 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-from zlib_ng import zlib_ng
+from numpy.typing import ArrayLike
+from zlib_ng import gzip_ng, zlib_ng
 
 from intraop.errors import InputError
-from intraop.geometry import Array
+from intraop.geometry import Array, Volume
 from intraop.geometry.transforms import affine
 from intraop.io import limits
+from intraop.io.inflate import LARGEST_RATIO, ZLIB_OR_GZIP, Inflated
 from intraop.io.sources import reading
 
-META_TYPES = {
+_META_TYPES = {
     "MET_UCHAR": "u1",
     "MET_CHAR": "i1",
     "MET_USHORT": "u2",
@@ -46,13 +48,11 @@ _NRRD_SPACES = {
     "las": (1, -1, 1),
 }
 _FRAME_KEY = re.compile(r"Seq_Frame(\d+)_(.+)")
-_CHUNK = 1 << 16
-_BOOKMARKS = 100
 
 
 @dataclass(frozen=True, eq=False)
-class Raster:
-    """A header.
+class Header:
+    """What a file says of its samples.
 
     Attributes
     ----------
@@ -77,6 +77,11 @@ class Raster:
     @property
     def is_recording(self) -> bool:
         """Whether it holds 2D frames over time. PLUS calls the slices of its volumes a list too."""
+        if self.is_slicer_sequence:
+            spatial = [
+                n for n, kind in zip(self.sizes, self.kinds, strict=True) if kind == "domain"
+            ]
+            return len(spatial) == 3 and 1 in spatial and self.kinds.count("list") == 1
         if self.frame_fields or "ultrasoundimageorientation" in self.fields:
             return self.kinds.count("domain") == 2 or bool(self.frame_fields)
         if "elementtype" in self.fields and any(self._numbers("offset", "0")):
@@ -105,13 +110,13 @@ class Raster:
             return np.array(re.sub(r"none|[(),]", " ", text).split(), dtype=float)
 
 
-def read_raster(path: Path) -> Raster:
+def read_header(path: Path) -> Header:
     with reading(path, "MetaImage or NRRD"), path.open("rb") as stream:
         nrrd = stream.read(4) == b"NRRD"
         stream.seek(0)
         fields: dict[str, str] = {}
         frame_fields: dict[str, dict[int, str]] = defaultdict(dict)
-        for key, value in _header(stream, nrrd):
+        for key, value in _entries(stream, nrrd):
             if found := _FRAME_KEY.fullmatch(key):
                 frame_fields[found[2]][int(found[1])] = value
             else:
@@ -123,74 +128,81 @@ def read_raster(path: Path) -> Raster:
             raise ValueError("its data file has a header of its own")
         if len(kinds) != len(sizes):
             raise ValueError(f"it has {len(sizes)} sizes but {len(kinds)} kinds of axis")
-    return Raster(
+    return Header(
         path, fields, dict(frame_fields), sizes, kinds, dtype, data_path, offset, compressed
     )
 
 
 class Samples:
-    """A raster's samples, as ``count`` parts of equal size.
+    """A file's samples, as ``count`` parts of equal size."""
 
-    A compressed stream can only be read forwards, so the inflater's state is kept at a bounded
-    number of places, from which earlier parts can be reached again.
-    """
-
-    def __init__(self, raster: Raster, count: int) -> None:
-        self._raster = raster
-        self._bytes = math.prod(raster.sizes) // count * raster.dtype.itemsize
-        self._every = math.ceil(count / _BOOKMARKS)
-        inflater = zlib_ng.decompressobj(wbits=47)  # A zlib or a gzip stream.
-        self._bookmarks: dict[int, tuple[Any, int]] = {0: (inflater, raster.offset)}
-        self._next, self._state = -1, self._bookmarks[0]
-        with reading(raster.data_path):
-            stored = raster.data_path.stat().st_size - raster.offset
-            needed = self._bytes * count
-            if raster.compressed:  # Deflate shrinks nothing more than 1,032 times.
-                needed = max(int(raster.fields.get("compresseddatasize", 0)), needed // 1032)
+    def __init__(self, header: Header, count: int) -> None:
+        self._header = header
+        self._bytes = math.prod(header.sizes) // count * header.dtype.itemsize
+        needed = self._bytes * count
+        self._inflated = Inflated(header.data_path, header.offset, ZLIB_OR_GZIP, needed)
+        with reading(header.data_path):
+            stored = header.data_path.stat().st_size - header.offset
+            if header.compressed:
+                stated = int(header.fields.get("compresseddatasize", 0))
+                needed = max(stated, needed // LARGEST_RATIO)
         if stored < needed:
             raise InputError(
-                f"{raster.data_path} is cut short: it has {stored:,} of {needed:,} bytes of images."
+                f"{header.data_path} is cut short: it has {stored:,} of {needed:,} bytes of images."
             )
 
     def __getitem__(self, index: int) -> Array:
-        raster = self._raster
+        header = self._header
         part = np.empty(self._bytes, np.uint8)
-        with reading(raster.data_path), raster.data_path.open("rb") as stream:
-            if raster.compressed:
-                filled = self._inflate(stream, index, part)
+        with reading(header.data_path):
+            if header.compressed:
+                self._inflated.seek(index * self._bytes)
+                filled = self._inflated.readinto(part.data)
             else:
-                stream.seek(raster.offset + index * self._bytes)
-                filled = stream.readinto(part.data) == self._bytes
-        if not filled:
-            raise InputError(f"{raster.data_path} is cut short at image {index}.")
-        return part.view(raster.dtype).astype(raster.dtype.newbyteorder("="), copy=False)
-
-    def _inflate(self, stream: BinaryIO, index: int, part: Array) -> bool:
-        start = max(place for place in self._bookmarks if place <= index)
-        if start <= self._next <= index:
-            start, (inflater, position) = self._next, self._state
-        else:
-            inflater, position = self._bookmarks[start]
-            inflater = inflater.copy()
-        self._next = -1
-        for place in range(start, index + 1):
-            if place % self._every == 0 and place not in self._bookmarks:
-                self._bookmarks[place] = inflater.copy(), position
-            filled = 0
-            while filled < self._bytes:
-                stream.seek(position)
-                packed = stream.read(_CHUNK)
-                piece = inflater.decompress(packed, min(self._bytes - filled, 1 << 24))
-                position += len(packed) - len(inflater.unconsumed_tail)
-                if not piece and (inflater.eof or not packed):
-                    return False
-                part.data[filled : filled + len(piece)] = piece
-                filled += len(piece)
-        self._next, self._state = index + 1, (inflater, position)
-        return True
+                with header.data_path.open("rb") as stream:
+                    stream.seek(header.offset + index * self._bytes)
+                    filled = stream.readinto(part.data)
+        if filled < self._bytes:
+            raise InputError(f"{header.data_path} is cut short at image {index}.")
+        return part.view(header.dtype).astype(header.dtype.newbyteorder("="), copy=False)
 
 
-def _header(stream: BinaryIO, nrrd: bool) -> Iterator[tuple[str, str]]:
+def write_metaimage_or_nrrd(path: Path, volume: Volume) -> None:
+    """A compressed ``.mha`` or ``.nrrd`` file, by the suffix."""
+    array = np.ascontiguousarray(volume.array, volume.array.dtype.newbyteorder("<"))
+    steps, origin = volume.world_from_voxel[:3, :3].T, volume.world_from_voxel[:3, 3]
+
+    def text(numbers: ArrayLike, between: str = " ") -> str:
+        return between.join(map(str, np.ravel(numbers).tolist()))
+
+    if path.suffix == ".mha":
+        data = zlib_ng.compress(array.data, 1)
+        header = (
+            "ObjectType = Image\nNDims = 3\nBinaryData = True\nBinaryDataByteOrderMSB = False\n"
+            f"CompressedData = True\nCompressedDataSize = {len(data)}\n"
+            f"TransformMatrix = {text(steps / volume.spacing_mm[:, None])}\n"
+            f"Offset = {text(origin)}\nElementSpacing = {text(volume.spacing_mm)}\n"
+            f"DimSize = {text(array.shape[::-1])}\nElementType = {meta_type(array)}\n"
+            "ElementDataFile = LOCAL\n"
+        )
+    else:
+        data = gzip_ng.compress(array.data, 1, mtime=0)
+        kind = {"float32": "float", "float64": "double"}.get(array.dtype.name, array.dtype.name)
+        directions = " ".join(f"({text(step, ',')})" for step in steps)
+        header = (
+            f"NRRD0004\ntype: {kind}\ndimension: 3\nspace: left-posterior-superior\n"
+            f"sizes: {text(array.shape[::-1])}\nspace directions: {directions}\n"
+            "kinds: domain domain domain\nendian: little\nencoding: gzip\n"
+            f"space origin: ({text(origin, ',')})\n\n"
+        )
+    path.write_bytes(header.encode() + data)
+
+
+def meta_type(array: Array) -> str:
+    return next(name for name, code in _META_TYPES.items() if code == array.dtype.str[1:])
+
+
+def _entries(stream: BinaryIO, nrrd: bool) -> Iterator[tuple[str, str]]:
     while raw := stream.readline(1 << 24):
         if stream.tell() > limits.HEADER_BYTES:
             raise ValueError(f"its header is over the limit of {limits.HEADER_BYTES >> 20} MiB")
@@ -214,10 +226,15 @@ def _meta_layout(fields: dict[str, str]) -> tuple[list[int], list[str], np.dtype
     kinds = _kinds(fields, len(sizes))
     if (channels := int(fields.get("elementnumberofchannels", 1))) > 1:
         sizes, kinds = [channels, *sizes], ["vector", *kinds[-len(sizes) :]]
-    if fields["elementtype"] not in META_TYPES or fields.get("binarydata", "").lower() == "false":
+    if fields["elementtype"] not in _META_TYPES or fields.get("binarydata", "").lower() == "false":
         raise ValueError(f"its samples ({fields['elementtype']}) are not binary numbers")
     order = ">" if says("binarydatabyteordermsb", "elementbyteordermsb") else "<"
-    return sizes, kinds, np.dtype(order + META_TYPES[fields["elementtype"]]), says("compresseddata")
+    return (
+        sizes,
+        kinds,
+        np.dtype(order + _META_TYPES[fields["elementtype"]]),
+        says("compresseddata"),
+    )
 
 
 def _nrrd_layout(fields: dict[str, str]) -> tuple[list[int], list[str], np.dtype[Any], bool]:

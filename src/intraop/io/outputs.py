@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from intraop.errors import InputError, JobError
-from intraop.io.metaimage_nrrd import read_raster
+from intraop.io.metaimage_nrrd import read_header
 from intraop.io.sources import Format, PathLike, format_of
 
 PARTIAL = ".partial-"
@@ -82,7 +82,7 @@ def input_files(inputs: Iterable[PathLike | None]) -> list[Path]:
     paths = [Path(each) for each in inputs if each is not None]
     for header in [path for path in paths if path.suffix.lower() in (".mhd", ".nhdr")]:
         with suppress(InputError):  # Its reader will say what is wrong with it.
-            paths.append(read_raster(header).data_path)
+            paths.append(read_header(header).data_path)
     return paths
 
 
@@ -108,8 +108,8 @@ def check_target(path: Path, overwrite: bool, inputs: list[Path]) -> None:
 def _is_recording(path: Path) -> bool:
     """Whether it holds images as a scanner gave them, which no job can make again."""
     found = format_of(path)
-    if found is Format.RASTER:
+    if found is Format.METAIMAGE_NRRD:
         with suppress(InputError):
-            return read_raster(path).is_recording
+            return read_header(path).is_recording
     scanned = found in (Format.DICOM, Format.VIDEO, Format.PICTURE)
     return scanned or path.suffix.lower() in (".raw", ".zraw")

@@ -7,13 +7,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from xml.etree.ElementTree import Element
 
+import numpy as np
 from defusedxml import DefusedXmlException, ElementTree
 
 from intraop.errors import InputError, JobError
+from intraop.geometry import Array
 from intraop.io import limits
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
 
 PathLike = str | os.PathLike[str]
 
@@ -23,12 +28,18 @@ class Format(StrEnum):
     DICOM = "a DICOM file"
     PICTURE = "a picture"
     VIDEO = "a video"
-    RASTER = "a MetaImage or NRRD file"
+    METAIMAGE_NRRD = "a MetaImage or NRRD file"
     NIFTI = "a NIfTI file"
+    SURFACE = "a surface"
     ITK_TRANSFORM = "an ITK transform"
     JSON = "a JSON file"
     XML = "an XML file"
     TABLE = "a table"
+    SCENE = (
+        "a 3D Slicer scene, which holds many files (right-click a node in Slicer's Data module "
+        "and choose 'Export to file', or unzip an .mrb and look in its Data folder)"
+    )
+    ARCHIVE = "a ZIP archive or a workbook (unzip it, or save the sheet as CSV)"
     UNKNOWN = "in no format that intraop reads"
 
 
@@ -38,21 +49,46 @@ _SIGNATURES = {
         rb"\x89PNG|\xff\xd8\xff|BM....\x00{4}|II[*+]\x00|MM\x00[*+]|P[2356]\s+[#\d]|RIFF....WEBP"
     ),
     # Containers only: FFmpeg would also follow a playlist, to other files or the network.
-    Format.VIDEO: rb"\x00...(ftyp|moov|mdat|wide)|RIFF....AVI |\x1aE\xdf\xa3|0&\xb2u",
-    Format.RASTER: rb"NRRD\d|\s*(ObjectType|NDims) *=",
+    Format.VIDEO: (
+        rb"\x00...(ftyp|moov|mdat|wide)|RIFF....AVI |\x1aE\xdf\xa3|0&\xb2u|FLV\x01|OggS|YUV4MPEG2|"
+        rb"\x06\x0e\x2b\x34|(.{4})?G.{187}(.{4})?G.{187}(.{4})?G(?<![ -~\s]{377})|"  # MXF; MPEG-TS.
+        rb"\x00\x00\x01[\xb0\xb3\xba]|\x00{2,3}\x01([\x06\x09\x27\x47\x67]|[\x40\x46]\x01)"
+    ),
+    Format.SURFACE: rb"ply\s|# vtk DataFile|(<\?xml[^>]*>)?\s*<VTKFile",
+    Format.SCENE: rb"(<\?xml[^>]*>)?\s*<MRML",
+    Format.METAIMAGE_NRRD: rb"NRRD\d|\s*(ObjectType|NDims) *=",
     Format.ITK_TRANSFORM: rb"#Insight Transform|\x89HDF",
     Format.JSON: rb"(\xef\xbb\xbf)?\s*[{\[]",
     Format.XML: rb"(\xef\xbb\xbf)?\s*<",
 }
 _SUFFIXES = {
+    Format.SURFACE: (".stl", ".obj", ".ply", ".vtk", ".vtp"),
+    Format.SCENE: (".mrb", ".mrml"),
+    Format.ARCHIVE: (".zip", ".xlsx", ".ods"),
+    Format.VIDEO: (
+        *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".flv", ".ogv", ".mxf"),
+        *(
+            ".mpg",
+            ".mpeg",
+            ".m2v",
+            ".vob",
+            ".ts",
+            ".mts",
+            ".m2ts",
+            ".h264",
+            ".264",
+            ".h265",
+            ".hevc",
+        ),
+    ),
     Format.NIFTI: (".nii", ".nii.gz"),
     Format.ITK_TRANSFORM: (".mat",),
     Format.JSON: (".json", ".jsonl"),
     Format.XML: (".xml",),
     Format.TABLE: (".csv", ".tsv", ".fcsv", ".txt"),
-    Format.PICTURE: (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff"),
-    Format.DICOM: (".dcm",),
-    Format.RASTER: (".mha", ".mhd", ".nrrd", ".nhdr"),
+    Format.PICTURE: (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".webp"),
+    Format.DICOM: (".dcm", ".dicom", ".ima"),
+    Format.METAIMAGE_NRRD: (".mha", ".mhd", ".nrrd", ".nhdr"),
 }
 
 
@@ -64,12 +100,44 @@ def format_of(path: Path) -> Format:
         if path.exists() and not path.is_file():
             return Format.UNKNOWN
         with path.open("rb") as stream:
-            start = stream.read(132)
+            start = stream.read(1024)
+    name = path.name.lower()
+    if name.endswith(".stl"):  # Its first 80 bytes are free.
+        return Format.SURFACE
     for found, signature in _SIGNATURES.items():
         if re.match(signature, start, re.DOTALL):
             return found
-    name = path.name.lower()
-    return next((found for found, ends in _SUFFIXES.items() if name.endswith(ends)), Format.UNKNOWN)
+    # A PACS numbers its files and gives them no suffix; a failed copy of one is empty or zeros.
+    lost = not any(start) and re.fullmatch(r"[a-z_-]*\d[\d._-]*", name)
+    unknown = Format.DICOM if lost else Format.UNKNOWN
+    return next((found for found, ends in _SUFFIXES.items() if name.endswith(ends)), unknown)
+
+
+def is_video(start: bytes) -> bool:
+    return re.match(_SIGNATURES[Format.VIDEO], start, re.DOTALL) is not None
+
+
+def is_path(source: object) -> "TypeIs[PathLike]":
+    return isinstance(source, str | os.PathLike)
+
+
+def as_numbers(source: object, width: int, what: str) -> Array:
+    """An argument that was given in memory, as finite rows of ``width`` numbers."""
+    try:
+        rows = np.atleast_2d(np.array(source, float))
+    except (TypeError, ValueError):
+        raise InputError(f"{what} must be a path, or rows of {width} numbers.") from None
+    if rows.ndim != 2 or rows.shape[1] != width or not np.isfinite(rows).all() or not len(rows):
+        raise InputError(
+            f"{what} must be rows of {width} finite numbers; its shape is {rows.shape}."
+        )
+    return rows
+
+
+def as_matrix(source: object, what: str) -> Array:
+    if len(matrix := as_numbers(source, 4, what)) != 4:
+        raise InputError(f"{what} must be a 4×4 matrix; its shape is {matrix.shape}.")
+    return matrix
 
 
 @contextmanager
@@ -145,4 +213,4 @@ def choose(path: Path, options: dict[str, str], wanted: str | None, what: str) -
         return str(wanted)
     problem = f"holds {len(options)} {what}" if wanted is None else f"has no series {wanted}"
     listing = "".join(f"\n  {key}: {text}" for key, text in options.items())
-    raise InputError(f"{path} {problem}. Choose one with --series:{listing}")
+    raise InputError(f"{path} {problem}. Choose one with `series`:{listing}")

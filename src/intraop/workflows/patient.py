@@ -27,7 +27,9 @@ class Patient:
             self._landmarks = pairs.reference_mm, pairs.ct_mm
         with job.progress.stage("Reading the anatomy"):
             names = "liver", "ct", "vessels", "series", "liver_name", "vessels_name"
-            self.anatomy = liver.Anatomy(*io.read_anatomy(**{name: job[name] for name in names}))
+            sources = {name: job[name] for name in names}
+            organ, vessels, self._ct = io.read_anatomy(**sources, say=job.progress.note)
+            self.anatomy = liver.Anatomy(organ, vessels, self._ct)
         # Loading the network refuses a bad model before anything is written.
         self.model_paths = [liver.Segmenter(job["model"], job["device"]).network.path]
 
@@ -43,13 +45,8 @@ class Patient:
     def export(self, registration: Registration) -> None:
         job = self._job
         if job.folder:
-            io.export_registration(
-                job.folder,
-                registration,
-                ct=job["ct"],
-                series=job["series"],
-                identity=job["copy_identity"],
-            )
+            identity = job["copy_identity"]
+            io.export_registration(job.folder, registration, ct=self._ct, identity=identity)
 
     def register_recorded(self, run: io.Run) -> tuple[Registration, Section]:
         """Register a sweep and export it. If it fails, its report is written and the job ends."""
@@ -86,5 +83,7 @@ def read_start(job: Job) -> tuple[Array | None, Array | None]:
         raise InputError("Give `sweep` or `start`, not both.")
     return (
         None if start is None else io.read_transform(start),
-        None if target is None else io.read_targets(target, job["target_name"]),
+        None
+        if target is None
+        else io.read_targets(target, job["target_name"], say=job.progress.note),
     )

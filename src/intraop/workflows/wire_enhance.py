@@ -1,6 +1,6 @@
 """Averaging a tracked run."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from intraop import io, wire
 from intraop.errors import InputError, JobError
@@ -70,7 +70,7 @@ def enhance_wire(
                 f"{named('tracked', tracked)} has fewer than two frames in which the wire is ok."
             )
         redaction = Redaction(frames, keep_text)
-        covered = replace(frames, load=lambda index: redaction.cover(frames.load(index)))
+        covered = frames.map_images(redaction.cover)
         enhanced = wire.enhance(covered, curves, frame, count)
         job.begin(frames)
         job.put_on_record(reference_frame=enhanced.reference, averaged_frames=enhanced.frames)

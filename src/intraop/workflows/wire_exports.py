@@ -4,7 +4,7 @@ import numpy as np
 
 from intraop import io, wire
 
-EXPORTS = ("wire.csv", "wire.mrk.json", "wire.cvat.xml", "motion.csv")
+EXPORTS = ("wire.csv", "wire.mrk.json", "wire-on-volume.mrk.json", "wire.cvat.xml", "motion.csv")
 
 
 def export(out: io.ResultFolder, run: io.Run, signals: wire.MotionSignals | None) -> None:

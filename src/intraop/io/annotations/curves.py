@@ -1,9 +1,11 @@
 """The wire's curve in some frames of a run, from any annotation format."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from intraop.errors import InputError
 from intraop.geometry import Array, Curve, WireEstimate
@@ -11,36 +13,55 @@ from intraop.io.annotations.cvat import read_cvat
 from intraop.io.annotations.markups import is_markups, place_markup, read_markups
 from intraop.io.results.estimates import estimate_from_json, read_estimates
 from intraop.io.run import Layout, Run
-from intraop.io.sources import Format, PathLike, format_of, read_json, reading
+from intraop.io.sources import Format, PathLike, as_numbers, format_of, is_path, read_json, reading
 from intraop.io.tables import read_table
+
+Curves = PathLike | Curve | ArrayLike | Mapping[int, Curve | ArrayLike | None]
 
 Drawn = list[tuple[int, str, Array | None]]
 """The frame, label and pixels of each curve in a file."""
 
 
 def read_curves(
-    path: PathLike, run: Run | Layout | None = None, frame: int | None = None
+    path: Curves, run: Run | Layout | None = None, frame: int | None = None
 ) -> dict[int, Curve]:
     """The curves in ``frames.jsonl`` lines, Slicer markups, CVAT XML or CSV, by frame, in pixels.
 
-    Slicer markups are in millimetres, so they need ``run``; with it, every curve is also checked
-    to lie in it. ``frame`` is for a curve whose file does not say which frame it was drawn on.
+    Parameters
+    ----------
+    path
+        A file or a result's folder. Or, in memory: a `Curve`, points ``(x, y)`` of shape (n, 2),
+        or a dict of either by frame.
+    run
+        What the curves were drawn on. Each is checked to lie in it. Slicer markups are in
+        millimetres, so they need it.
+    frame
+        For a curve that does not say which frame it was drawn on.
+
+    Examples
+    --------
+    >>> curves = read_curves([(10, 20), (40, 60)], frame=3)
+    >>> list(curves), curves[3].points.shape
+    ([3], (2, 2))
     """
     labels = read_wire_labels(path, run, frame)
     curves = {index: curve for index, curve in labels.items() if curve is not None}
     if not curves:
-        raise InputError(f"{path} holds no curve.")
+        raise InputError(f"{_called(path)} holds no curve.")
     return curves
 
 
 def read_wire_labels(
-    path: PathLike, run: Run | Layout | None = None, frame: int | None = None
+    path: Curves, run: Run | Layout | None = None, frame: int | None = None
 ) -> dict[int, Curve | None]:
     """As `read_curves`, with ``None`` for a frame that is marked as having no wire."""
-    path = Path(path)
-    if path.is_dir():
-        path /= "frames.jsonl"
-    drawn = _drawn(path, run, frame)
+    if is_path(path):
+        path = Path(path, "frames.jsonl") if Path(path).is_dir() else Path(path)
+        drawn = _drawn(path, run, frame)
+    else:
+        given = path if isinstance(path, Mapping) else {frame or 0: path}
+        drawn = [(int(index), "", _given(curve)) for index, curve in given.items()]
+    path = _called(path)
     if not drawn:
         raise InputError(f"{path} holds no curve.")
     drawn = [each for each in drawn if "wire" in each[1].lower()] or drawn
@@ -58,6 +79,16 @@ def read_wire_labels(
         if run is not None:
             _check(path, index, pixels, run)
     return labels
+
+
+def _called(source: Curves) -> str:
+    return str(source) if is_path(source) else "The input"
+
+
+def _given(curve: object) -> Array | None:
+    if curve is None or isinstance(curve, Curve):
+        return None if curve is None else curve.points
+    return as_numbers(curve, 2, "A curve")
 
 
 def _drawn(path: Path, run: Run | Layout | None, frame: int | None) -> Drawn:
@@ -127,7 +158,7 @@ def _table(path: Path, frame: int | None) -> Drawn:
     return [(index, "", np.array(pixels) if pixels else None) for index, pixels in points.items()]
 
 
-def _check(path: Path, frame: int, pixels: Array | None, run: Run | Layout) -> None:
+def _check(path: str, frame: int, pixels: Array | None, run: Run | Layout) -> None:
     frames = len(run) if isinstance(run, Run) else run.frames
     if not 0 <= frame < frames:
         raise InputError(f"{path} has a curve on frame {frame}; the run has 0 to {frames - 1}.")

@@ -10,15 +10,17 @@ import numpy as np
 
 from intraop.errors import InputError
 from intraop.geometry import Array, Curve
+from intraop.geometry.transforms import translation
 from intraop.io.annotations.curves import read_wire_labels
 from intraop.io.annotations.cvat import read_cvat
 from intraop.io.annotations.datasets import label_pictures
-from intraop.io.annotations.markups import is_markups, place_markup, read_markups
+from intraop.io.annotations.markups import is_markups, place_markup, read_markups, slicer_spacings
 from intraop.io.images.pictures import read_label_picture
 from intraop.io.run import Run
-from intraop.io.sources import Format, format_of
-from intraop.io.volumes.masks import role_of
-from intraop.io.volumes.segments import Segment, list_segments
+from intraop.io.segment import Segment
+from intraop.io.sources import Format, format_of, stem_of
+from intraop.io.volumes.names import role_of
+from intraop.io.volumes.segments import list_segments
 
 LIVER, VESSEL, BOUNDARY, IGNORE = 1, 2, 3, 255
 _CLASS_FOLDERS = {"liver": LIVER, "vessels": VESSEL, "boundary": BOUNDARY, "ignore": IGNORE}
@@ -35,7 +37,7 @@ def read_wire_truth(paths: tuple[Path, ...], run: Run) -> dict[int, Curve | None
         if found in (Format.FOLDER, Format.PICTURE):
             for frame, file in label_pictures(path, run.stems).items():
                 curves[frame] = _centreline(file, _sized(file, run[frame].image) > 0)
-        elif found in (Format.RASTER, Format.NIFTI):
+        elif found in (Format.METAIMAGE_NRRD, Format.NIFTI):
             segments = list_segments(path)
             for segment in [each for each in segments if "wire" in each.name.lower()] or segments:
                 for frame, draw in _planes(path, segment, run):
@@ -87,7 +89,9 @@ def _parts(path: Path, run: Run) -> Iterator[tuple[int, int, Drawing]]:
             files = label_pictures(path / name, run.stems) if (path / name).is_dir() else {}
             yield from ((n, value, partial(picture, n, file)) for n, file in files.items())
     elif found is Format.XML:
-        for shape in read_cvat(path, "polygon", None if run.mixed_sizes else run.size, run.names):
+        for shape in read_cvat(
+            path, "polygon", None if run.images.mixed_sizes else run.size, run.names
+        ):
             if shape.pixels is not None:
                 drawing = partial(outline, shape.frame, shape.pixels)
                 yield shape.frame, _class(path, shape.label), drawing
@@ -95,10 +99,14 @@ def _parts(path: Path, run: Run) -> Iterator[tuple[int, int, Drawing]]:
         for markup in read_markups(path):
             if markup.type == "ClosedCurve":
                 frame, pixels = place_markup(path, markup, run, None)
-                yield frame, _class(path, markup.name or path.name), partial(outline, frame, pixels)
-    elif found in (Format.RASTER, Format.NIFTI):
+                yield (
+                    frame,
+                    _class(path, markup.name, stem_of(path)),
+                    partial(outline, frame, pixels),
+                )
+    elif found in (Format.METAIMAGE_NRRD, Format.NIFTI):
         for segment in list_segments(path):
-            value = _class(path, segment.name) if segment.name else segment.value or 0
+            value = _class(path, segment.name, segment.term) if segment.name else segment.value or 0
             if value not in _CLASS_FOLDERS.values():
                 raise InputError(f"{path} has a segment without a name that says what it is.")
             yield from ((frame, value, draw) for frame, draw in _planes(path, segment, run))
@@ -106,13 +114,15 @@ def _parts(path: Path, run: Run) -> Iterator[tuple[int, int, Drawing]]:
         raise InputError(f"{path} is {found}; labels are masks, Slicer markups or CVAT XML.")
 
 
-def _class(path: Path, name: str) -> int:
-    for words, value in ((("ignore", "unsure"), IGNORE), (("boundary", "surface"), BOUNDARY)):
-        if any(word in name.lower() for word in words):
-            return value
-    if (role := role_of(name)) is None:
-        raise InputError(f"{path} has the label {name!r}, not liver, vessel, boundary or ignore.")
-    return VESSEL if role == "vessels" else LIVER
+def _class(path: Path, *names: str) -> int:
+    """By the first of a label's names that tells."""
+    for name in names:
+        for words, value in ((("ignore", "unsure"), IGNORE), (("boundary", "surface"), BOUNDARY)):
+            if any(word in name.lower() for word in words):
+                return value
+        if role := role_of(name):
+            return VESSEL if role == "vessels" else LIVER
+    raise InputError(f"{path} has the label {names[0]!r}, not liver, vessel, boundary or ignore.")
 
 
 def _sized(path: Path, image: Array) -> Array:
@@ -126,12 +136,16 @@ def _sized(path: Path, image: Array) -> Array:
 def _planes(path: Path, segment: Segment, run: Run) -> Iterator[tuple[int, Drawing]]:
     """The frames of a segment painted on the run as Slicer loads it, as one volume."""
     mask = segment.load().cropped(0)
-    pixel_from_voxel = mask.world_from_voxel[:3] / np.array(run.layout.slicer_spacing)[:, None]
+    placed = translation(np.negative(run.layout.slicer_origin)) @ mask.world_from_voxel
+    ways = [placed[:3] / spacing[:, None] for spacing in slicer_spacings(run)]
+    # A single slice has any thickness.
+    axes = 3 if len(mask.array) > 1 or placed[2, 3] else 2
+    fitting = [way for way in ways if np.allclose(way[:, :axes], np.eye(3, axes), atol=1e-3)]
+    pixel_from_voxel = (fitting or ways)[0]
     x, y, first = np.rint(pixel_from_voxel[:, 3]).astype(int)
     depth, height, width = mask.array.shape
     inside = min(x, y, first) >= 0 and x + width <= run.size[0] and y + height <= run.size[1]
-    on_grid = np.allclose(pixel_from_voxel[:, :3], np.eye(3), atol=1e-3)
-    if mask.array.any() and not (on_grid and inside and first + depth <= len(run)):
+    if mask.array.any() and not (fitting and inside and first + depth <= len(run)):
         raise InputError(f"{path} does not lie on the pixels of {run.path}.")
     margins = (y, run.size[1] - y - height), (x, run.size[0] - x - width)
     for frame, plane in enumerate(mask.array, first):

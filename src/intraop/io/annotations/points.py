@@ -1,22 +1,33 @@
 """Points in space: targets, and landmarks that pair the ultrasound with the CT."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from intraop.errors import InputError
-from intraop.geometry import Array
+from intraop.geometry import Array, Volume
 from intraop.geometry.transforms import LPS_FROM_RAS, apply
-from intraop.io.annotations.markups import read_markups
+from intraop.io.annotations.markups import is_markups, read_markups
 from intraop.io.run import Run
-from intraop.io.sources import Format, PathLike, format_of, read_document
+from intraop.io.sources import (
+    Format,
+    PathLike,
+    as_numbers,
+    files_in,
+    format_of,
+    is_path,
+    read_document,
+    stem_of,
+)
 from intraop.io.tables import Row, Table, read_table
 from intraop.io.volumes.files import Space
-from intraop.io.volumes.masks import read_mask
+from intraop.io.volumes.masks import Say, read_mask
 
-_SPECK_MM3 = 10
+_CT = re.compile(r"(?<![a-z])(ct|mri?)(?![a-z])", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +43,12 @@ def read_points(path: PathLike, space: Space = "ct") -> Array:
     """Points of shape (n, 3) in mm, from Slicer markups, ``.fcsv`` or CSV.
 
     A CSV's ``x, y, z`` are taken as they are: LPS for the CT. The rest is as Slicer saves it.
+
+    Examples
+    --------
+    >>> _ = Path("points.csv").write_text("label,r,a,s\\n#1,10,20,30\\n")
+    >>> read_points("points.csv").tolist()
+    [[-10.0, -20.0, 30.0]]
     """
     path = Path(path)
     if format_of(path) is Format.JSON:
@@ -43,6 +60,12 @@ def read_points(path: PathLike, space: Space = "ct") -> Array:
         table = read_table(path, lambda columns: bool(_axes(columns)), "the columns x, y and z")
         axes = _axes(table.columns)
         points = np.array([r.numbers(axes) for r in table.rows if r.text("defined") != "0"])
+        if (
+            len(points) > 2
+            and points[-1].all()
+            and np.allclose(points[:-1].sum(0), points[-1], atol=0.02)
+        ):
+            raise table.rows[-1].error("this row is the sum of those above it. Delete it")
         system = re.search(rb"# *CoordinateSystem *= *(\w+)", read_document(path))
         if not system and axes[0][0] == "x":
             return points
@@ -51,29 +74,66 @@ def read_points(path: PathLike, space: Space = "ct") -> Array:
     return lps if space == "ct" else apply(LPS_FROM_RAS, lps)
 
 
-def read_targets(path: PathLike, name: str | None = None) -> Array:
-    """Targets in the CT: the points in a file, or the centre of each tumour, largest first."""
-    if format_of(Path(path)) in (Format.JSON, Format.TABLE):
-        return read_points(path)
-    from scipy import ndimage
+def read_targets(
+    path: PathLike | Volume | ArrayLike, name: str | None = None, *, say: Say | None = None
+) -> Array:
+    """Targets in the CT, of shape (n, 3) in LPS mm.
 
-    mask = read_mask(path, "tumour", name).cropped()
-    parts, _ = ndimage.label(mask.array, np.ones((3, 3, 3)))
-    sizes = np.bincount(parts.ravel())[1:] * abs(np.linalg.det(mask.world_from_voxel))
-    order = [part + 1 for part in np.argsort(-sizes) if sizes[part] >= min(_SPECK_MM3, sizes.max())]
-    centres = np.array(ndimage.center_of_mass(mask.array, parts, order))
-    return apply(mask.world_from_voxel, centres[:, ::-1])
+    They are the points that ``path`` is or lists or, if it is a mask, the centre of each tumour,
+    largest first. ``name`` and ``say`` are as for `read_mask`.
 
-
-def read_landmarks(path: PathLike, run: Run | None = None) -> Landmarks:
-    """Pairs from a CSV, or from Slicer markups with two point lists, one with CT in its name.
-
-    The CSV has ``ct_x, ct_y, ct_z``, and either ``reference_x, reference_y, reference_z`` or the
-    ``frame, x, y`` of a pixel in ``run``.
+    Examples
+    --------
+    >>> read_targets(Volume(np.ones((3, 3, 5), bool), np.eye(4))).tolist()
+    [[2.0, 1.0, 1.0]]
     """
+    if not (is_path(path) or isinstance(path, Volume)):
+        return as_numbers(path, 3, "`target`")
+    if is_path(path) and format_of(Path(path)) in (Format.JSON, Format.TABLE):
+        return read_points(path)
+    return read_mask(path, "tumour", name, say=say).centres()
+
+
+def read_landmarks(
+    path: PathLike | Landmarks | Sequence[PathLike] | Sequence[ArrayLike], run: Run | None = None
+) -> Landmarks:
+    """Points that pair the tracker's reference frame with the CT, each of shape (n, 3) in mm.
+
+    Parameters
+    ----------
+    path
+        A CSV of ``ct_x, ct_y, ct_z`` with either ``reference_x, reference_y, reference_z`` or the
+        ``frame, x, y`` of a pixel. Or Slicer's point lists, where those in the CT have CT in their
+        file's name or their labels: one file, two, or a folder of two. Or the two arrays
+        ``(reference_mm, ct_mm)``.
+    run
+        The recording that pixels are in.
+
+    Examples
+    --------
+    >>> _ = Path("pairs.csv").write_text(
+    ...     "ct_x,ct_y,ct_z,reference_x,reference_y,reference_z\\n1,2,3,4,5,6\\n"
+    ... )
+    >>> read_landmarks("pairs.csv").reference_mm.tolist()
+    [[4.0, 5.0, 6.0]]
+    """
+    if isinstance(path, Landmarks):
+        return path
+    if not is_path(path):
+        if files := [Path(each) for each in path if is_path(each)]:
+            return _paired_lists(files[0].parent, files)
+        arrays = [as_numbers(each, 3, "Each side of `landmarks`") for each in path]
+        if len(arrays) != 2 or len(arrays[0]) != len(arrays[1]):
+            raise InputError(
+                "`landmarks` must be two arrays of one length: reference_mm and ct_mm."
+            )
+        return Landmarks(*arrays)
     path = Path(path)
+    if format_of(path) is Format.FOLDER:
+        files = [f for f in files_in(path) if format_of(f) is Format.JSON and is_markups(f)]
+        return _paired_lists(path, files)
     if format_of(path) is Format.JSON:
-        return _paired_lists(path)
+        return _paired_lists(path, [path])
     table = read_table(path, lambda columns: bool(_axes(columns, "ct")), "ct_x, ct_y and ct_z")
     ct = np.array([row.numbers(_axes(table.columns, "ct")) for row in table.rows])
     frames = np.array([row.whole("frame") for row in table.rows]) if table.find("frame") else None
@@ -110,10 +170,20 @@ def _pixel_in_space(table: Table, row: Row, run: Run) -> Array:
     return apply(run.poses[frame], pixel)
 
 
-def _paired_lists(path: Path) -> Landmarks:
-    lists = [each for each in read_markups(path) if each.type == "Fiducial"]
-    in_ct = [bool(re.search(r"(?<![a-z])ct(?![a-z])", each.name.lower())) for each in lists]
-    if sorted(in_ct) != [False, True] or len(lists[0].points_mm) != len(lists[1].points_mm):
-        raise InputError(f"{path} needs two point lists of equal length, one with CT in its name.")
-    ct, reference = lists if in_ct[0] else lists[::-1]
-    return Landmarks(apply(LPS_FROM_RAS, reference.points_mm), ct.points_mm)
+def _paired_lists(path: Path, files: list[Path]) -> Landmarks:
+    """Slicer saves one list a file, and keeps its name only in the file's and in the labels."""
+    lists = [(f, each) for f in files for each in read_markups(f) if each.type == "Fiducial"]
+    points = np.vstack([np.empty((0, 3)), *(each.points_mm for _, each in lists)])
+    for names in (
+        [stem_of(file) for file, each in lists for _ in each.labels],
+        [each.name for _, each in lists for _ in each.labels],
+        [label for _, each in lists for label in each.labels],
+    ):
+        in_ct = np.array([bool(_CT.search(name)) for name in names])
+        if names and 2 * in_ct.sum() == len(names):
+            return Landmarks(apply(LPS_FROM_RAS, points[~in_ct]), points[in_ct])
+    raise InputError(
+        f"{path} needs two point lists of equal length, one with CT in its name. Slicer saves a "
+        "list a file, so give a folder with just those two; or use one list, with CT in the "
+        "labels of the points on the CT."
+    )

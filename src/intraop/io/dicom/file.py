@@ -4,55 +4,99 @@ import math
 import struct
 import warnings
 from bisect import bisect_left
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
+from io import BufferedReader
 from itertools import pairwise
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from threading import RLock
 from typing import Any, BinaryIO
 
 import numpy as np
-import pydicom
-from pydicom import uid
-from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom import filereader, uid
+from pydicom.dataset import Dataset
 from pydicom.encaps import encapsulate, parse_basic_offsets
-from pydicom.filereader import read_file_meta_info
 from pydicom.pixels import apply_color_lut, as_pixel_options, get_decoder
 
 from intraop.errors import InputError
 from intraop.geometry import Array
 from intraop.io import limits
 from intraop.io.images.pictures import decode_picture, to_grey
+from intraop.io.inflate import BARE, LARGEST_RATIO, Inflated
 from intraop.io.sources import reading
 
-# Real files break the standard in many harmless ways, and the warnings quote their values.
-warnings.filterwarnings("ignore", module=r"pydicom\.")
-
 _PIXEL_DATA, _ITEM, _ITEMS_END = (0x7FE0, 0x0010), (0xFFFE, 0xE000), (0xFFFE, 0xE0DD)
-_JPEG = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLossless, uid.JPEGLosslessSV1)
-_PIXEL_MODULE = slice(0x00280002, 0x00280104)
+_DCT = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
+_JPEG = (*_DCT, uid.JPEGLossless, uid.JPEGLosslessSV1, *uid.JPEGLSTransferSyntaxes)
+_FILTERS_IN_USE = RLock()
 
 Span = tuple[int, int]
 
 
+@contextmanager
+def reading_dicom(path: Path, what: str = "DICOM") -> Iterator[None]:
+    """`reading`, without pydicom's warnings meanwhile.
+
+    Real files break the standard in many harmless ways, and the warnings quote their values.
+    pydicom parses an attribute when it is first used, so every use belongs in such a block.
+    """
+    with reading(path, what), _FILTERS_IN_USE, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"pydicom\.")
+        yield
+
+
+def coded_term(item: Dataset, sequence: str) -> str:
+    """The first code of a sequence, followed by its meaning."""
+    code = (item.get(sequence) or [Dataset()])[0]
+    return f"{code.get('CodeValue', '')} {code.get('CodeMeaning', '')}"
+
+
+class _BoundedReader(BufferedReader):
+    """pydicom sets aside whatever length a header claims, which a deflated file can fill."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        if self.tell() + (size or 0) > limits.HEADER_BYTES:
+            raise ValueError(f"its header is over the limit of {limits.HEADER_BYTES >> 20} MiB")
+        return super().read(size)
+
+
 class DicomFile:
+    """The header is read at once, and the pixels when they are asked for."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
-        with reading(path, "DICOM"), path.open("rb") as stream:
+        self._deflated_from = 0
+        with reading_dicom(path), path.open("rb") as stream:
             if stream.read(132)[128:] == b"DICM":
-                stated = read_file_meta_info(path).get("TransferSyntaxUID")
-                if stated == uid.DeflatedExplicitVRLittleEndian:
-                    raise ValueError("it is deflated as a whole; save it in another syntax")
-            stream.seek(0)
-            self.header = pydicom.dcmread(stream, stop_before_pixels=True, force=True)
-            self._start = stream.tell()
-            self.has_pixels = stream.read(4) in (b"\xe0\x7f\x10\x00", b"\x7f\xe0\x00\x10")
+                meta = filereader.read_dataset(
+                    stream, False, True, stop_when=lambda tag, *_: tag.group != 2
+                )
+                if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
+                    self._deflated_from = stream.tell()
+            if self._deflated_from:
+                source: BinaryIO = _BoundedReader(Inflated(path, self._deflated_from, BARE, 0))
+                self.header = filereader.read_dataset(
+                    source, False, True, stop_when=lambda tag, *_: tag == _PIXEL_DATA
+                )
+                self.syntax = uid.ExplicitVRLittleEndian
+            else:
+                stream.seek(0)
+                source = stream
+                self.header = filereader.dcmread(stream, stop_before_pixels=True, force=True)
+                implicit = self.header.original_encoding[0]
+                self.syntax = self.header.file_meta.get("TransferSyntaxUID") or (
+                    uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
+                )
+            self._start = source.tell() + (8 if self.header.original_encoding[0] else 12)
+            self.has_pixels = source.read(4) in (b"\xe0\x7f\x10\x00", b"\x7f\xe0\x00\x10")
             self.frames = int(self.header.get("NumberOfFrames") or 1)
             self.size = int(self.header.get("Columns") or 0), int(self.header.get("Rows") or 0)
             self.modality = str(self.header.get("Modality", ""))
-            implicit = self.header.original_encoding[0]
-            self.syntax = self.header.file_meta.get("TransferSyntaxUID") or (
-                uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
-            )
+
+    @property
+    def is_video(self) -> bool:
+        return self.syntax in uid.MPEGTransferSyntaxes
 
     def item(self, group: str, frame: int) -> Dataset:
         """A functional group of an enhanced object, or else the file's own attributes."""
@@ -71,22 +115,39 @@ class DicomFile:
 
     def check(self) -> None:
         """Refuse a file whose frames are not all there."""
-        _ = self._spans
+        if self.modality != "RTSTRUCT":
+            _ = self._spans
+
+    def stored(self, frame: int) -> bytes:
+        """The bytes of a frame or, for frame 0 of a video, of all of it."""
+        spans = self._spans[frame]
+        with reading(self.path, "DICOM"), self.path.open("rb") as file:
+            stream: Any = file
+            if self._deflated_from:
+                stream = self._inflated if self.frames > 1 else self._inflate()
+            parts = []
+            for start, length in spans:
+                stream.seek(start)
+                parts.append(stream.read(length))
+                if len(parts[-1]) < length:
+                    raise InputError(f"{self.path} is cut short at frame {frame}.")
+        return b"".join(parts)
 
     def pixels(self, frame: int) -> Array:
         """The stored values of a frame, with colour turned to grey."""
-        parts = []
-        with reading(self.path, "DICOM"):
-            with self.path.open("rb") as stream:
-                for start, length in self._spans[frame]:
-                    stream.seek(start)
-                    parts.append(stream.read(length))
-            image = self._decode(b"".join(parts), frame)
+        data = self.stored(frame)
+        with reading_dicom(self.path):
+            image = self._decode(data, frame)
             if image.shape[:2] != self.size[::-1]:
                 raise ValueError(f"frame {frame} is not of the size that the header states")
             if self.header.PhotometricInterpretation == "PALETTE COLOR":
                 image = apply_color_lut(image, self.header)
         return to_grey(image.astype(image.dtype.newbyteorder("="), copy=False))
+
+    def _inflate(self) -> Inflated:
+        return Inflated(self.path, self._deflated_from, BARE, self.frames * self._frame_bits // 8)
+
+    _inflated = cached_property(_inflate)
 
     @cached_property
     def _spans(self) -> list[list[Span]]:
@@ -95,11 +156,9 @@ class DicomFile:
             icon = ", only an icon" if "IconImageSequence" in self.header else ", or is cut short"
             raise InputError(f"{self.path} holds no pixel data{icon}.")
         limits.check_frames(self.path, *self.size, self.frames)
-        with reading(self.path, "DICOM"), self.path.open("rb") as stream:
-            start = self._start + (8 if self.header.original_encoding[0] else 12)
-            end = self.path.stat().st_size
-            if self.syntax in uid.MPEGTransferSyntaxes:
-                raise ValueError("it wraps a video; export the video, or the frames")
+        with reading_dicom(self.path), self.path.open("rb") as stream:
+            start = self._start
+            end = self.path.stat().st_size * (LARGEST_RATIO if self._deflated_from else 1)
             if self.syntax.is_encapsulated:
                 stream.seek(start)
                 spans = self._fragments(stream, end)
@@ -110,7 +169,7 @@ class DicomFile:
                     [(start + n * bits // 8, math.ceil((n * bits % 8 + bits) / 8))]
                     for n in range(whole)
                 ]
-        if len(spans) < self.frames:
+        if len(spans) < (1 if self.is_video else self.frames):
             raise InputError(
                 f"{self.path} is cut short: it holds {len(spans)} of its {self.frames} frames."
             )
@@ -136,6 +195,8 @@ class DicomFile:
             fragments.append((start, length))
             stream.seek(start + length)
         closed = item[:4] == struct.pack("<HH", *_ITEMS_END)
+        if self.is_video:
+            return [fragments] if closed else []
         if len(fragments) == self.frames or self.syntax == uid.RLELossless:
             openings = list(range(len(fragments)))
         elif self.frames == 1:
@@ -150,11 +211,10 @@ class DicomFile:
             bits = np.unpackbits(np.frombuffer(data, np.uint8), bitorder="little")
             skipped = frame * self._frame_bits % 8
             return bits[skipped : skipped + self._frame_bits].reshape(self.size[::-1])
+        if self.syntax in _DCT and self.header.BitsStored == 8:
+            return decode_picture(data, self.path)
         if self.syntax in _JPEG:
-            grey = self.header.SamplesPerPixel == 1
-            if self.header.BitsAllocated == 8 and (grey or self.syntax == uid.JPEGBaseline8Bit):
-                return decode_picture(data, self.path)
-            return self._decode_with_itk(data)
+            return self._decode_jpeg(data)
         source = encapsulate([data]) if self.syntax.is_encapsulated else data
         return get_decoder(self.syntax).as_array(source, index=0, **self._options)[0]
 
@@ -164,23 +224,12 @@ class DicomFile:
         options.pop("extended_offsets", None)
         return {**options, "pixel_vr": "OW" if self.header.BitsAllocated > 8 else "OB"}
 
-    def _decode_with_itk(self, data: bytes) -> Array:
-        """pydicom's only decoder of deep JPEG is under the GPL. ITK has one, for whole files."""
-        import SimpleITK
+    def _decode_jpeg(self, data: bytes) -> Array:
+        from intraop.io.dicom.jpeg import decode_jpeg  # Numba is slow to import.
 
-        single = self.header[_PIXEL_MODULE]
-        single.add_new("NumberOfFrames", "IS", 1)
-        if single.SamplesPerPixel == 1:  # Or ITK would invert MONOCHROME1.
-            single.add_new("PhotometricInterpretation", "CS", "MONOCHROME2")
-        single.SOPClassUID, single.SOPInstanceUID = uid.SecondaryCaptureImageStorage, "2.25.1"
-        single.file_meta = FileMetaDataset()
-        single.file_meta.TransferSyntaxUID = self.syntax
-        single.add_new(_PIXEL_DATA, "OB", encapsulate([data]))
-        with TemporaryDirectory() as folder:
-            path = Path(folder, "frame.dcm")
-            single.save_as(path, enforce_file_format=True)
-            try:
-                image = SimpleITK.ReadImage(str(path), imageIO="GDCMImageIO")
-            except RuntimeError as error:
-                raise ValueError("a JPEG frame in it is damaged") from error
-        return SimpleITK.GetArrayFromImage(image)[0]
+        header, image = self.header, decode_jpeg(data, self.size)
+        if header.PhotometricInterpretation != "RGB":  # Grey, or luminance first.
+            image = image[..., 0]
+        unused, kind = 16 - header.BitsStored, "i" if header.PixelRepresentation else "u"
+        values = (image << unused).view(f"{kind}2") >> unused
+        return values.astype(f"{kind}{header.BitsAllocated // 8}", copy=False)

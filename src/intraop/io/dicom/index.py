@@ -1,7 +1,8 @@
 """Sorts DICOM files, as a PACS exports them, into runs, volumes and segmentations."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -10,13 +11,13 @@ import numpy as np
 from intraop.errors import InputError
 from intraop.geometry import Array
 from intraop.io import limits
-from intraop.io.dicom.file import DicomFile
-from intraop.io.sources import Format, choose, files_in, format_of, reading
+from intraop.io.dicom.file import DicomFile, reading_dicom
+from intraop.io.sources import Format, choose, files_in, format_of
 
 Content = Literal["run", "volume", "segmentation"]
 Slice = tuple[DicomFile, int]
 
-_NO_IMAGES = ("SR", "PR", "KO", "REG", "RTSTRUCT", "RTPLAN", "DOC", "ECG", "HD")
+_NO_IMAGES = ("SR", "PR", "KO", "REG", "RTPLAN", "RTRECORD", "DOC", "ECG", "HD")
 _PHASE_ATTRIBUTES = (
     ("TemporalPositionIndex", "FrameContentSequence"),
     ("TemporalPositionIdentifier", ""),
@@ -28,19 +29,17 @@ _PHASE_ATTRIBUTES = (
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """Frames that belong together. ``key`` is what ``--series`` takes."""
+    """Frames that belong together. ``key`` is what ``series`` takes."""
 
     key: str
     content: Content
     slices: list[Slice]
+    uid: str
+    description: str
 
     @property
     def first(self) -> DicomFile:
         return self.slices[0][0]
-
-    @property
-    def uid(self) -> str:
-        return str(self.first.header.get("SeriesInstanceUID", ""))
 
     def check(self) -> None:
         for file, _ in self.slices:
@@ -49,8 +48,8 @@ class Series:
     def __str__(self) -> str:
         first, unit = self.first, "slices" if self.content == "volume" else "frames"
         text = f"{first.modality}, {len(self.slices)} {unit} of {first.size[0]}×{first.size[1]}"
-        description = first.header.get("SeriesDescription")
-        return f"{text}, {description}" if description else text
+        text = "RT Structure Set" if first.modality == "RTSTRUCT" else text
+        return f"{text}, {self.description}" if self.description else text
 
 
 def index_dicom(path: Path) -> tuple[list[Series], dict[Path, InputError]]:
@@ -68,7 +67,9 @@ def index_dicom(path: Path) -> tuple[list[Series], dict[Path, InputError]]:
                     raise InputError(f"{path} holds no images (it is a {what}).")
                 continue
             limits.check_frames(each, 1, 1, file.frames)
-            with reading(each, "DICOM"):
+            with reading_dicom(each):
+                if 0 in file.size or "SeriesInstanceUID" not in file.header:
+                    file.check()  # What is cut short so early belongs to no series.
                 # An export may hold a slice twice; a careless anonymiser gives all files one UID.
                 identity = [file.header.get(key) for key in ("SOPInstanceUID", "InstanceNumber")]
                 instance = str((identity, each.stat().st_size, position(file, 0)))
@@ -80,7 +81,7 @@ def index_dicom(path: Path) -> tuple[list[Series], dict[Path, InputError]]:
             errors[each] = error
     parts = []
     for slices in groups.values():
-        with reading(slices[0][0].path, "DICOM"):
+        with reading_dicom(slices[0][0].path):
             slices.sort(key=lambda each: int(each[0].header.get("InstanceNumber") or 0))
             parts += _phases(slices) if _content(slices[0][0]) == "volume" else [slices]
     return _named(parts), errors
@@ -99,7 +100,9 @@ def find_series(path: Path, content: Content, wanted: str | None) -> tuple[Serie
         raise InputError(f"{path} holds no {content}" + (f", but {held}." if held else "."))
     if content == "segmentation" and len(fitting) > 1:
         listing = "".join(f"\n  {series.first.path}: {series}" for series in fitting.values())
-        raise InputError(f"{path} holds {len(fitting)} segmentations. Give one's file:{listing}")
+        raise InputError(
+            f"{path} holds {len(fitting)} segmentations. Give the file of one:{listing}"
+        )
     by_uid = [key for key, series in fitting.items() if series.uid == wanted]
     options = {key: str(series) for key, series in fitting.items()}
     plural = "series or phases" if content == "volume" else "runs"
@@ -125,7 +128,7 @@ def _is_directory(file: DicomFile) -> bool:
 
 
 def _content(file: DicomFile) -> Content:
-    if file.modality == "SEG":
+    if file.modality in ("SEG", "RTSTRUCT"):
         return "segmentation"
     placed = file.modality in ("CT", "MR", "PT") or position(file, 0) is not None
     return "volume" if placed and file.modality not in ("XA", "RF", "US") else "run"
@@ -135,7 +138,7 @@ def _group(file: DicomFile, frame: int) -> object:
     content, series = _content(file), str(file.header.get("SeriesInstanceUID"))
     if content == "volume":
         return series, file.size, tuple(orientation(file, frame).round(2).ravel() + 0.0)
-    if content == "run" and file.frames == 1:
+    if content == "run" and file.frames == 1 and not file.is_video:
         return series, file.size, file.syntax, file.path.parent
     return file.path
 
@@ -143,6 +146,7 @@ def _group(file: DicomFile, frame: int) -> object:
 def _phases(slices: list[Slice]) -> list[list[Slice]]:
     """Split a series that passes the same places more than once."""
 
+    @cache
     def place(each: Slice) -> str:
         found = position(*each)
         return str(found if found is None else found.round(2) + 0.0)
@@ -153,27 +157,38 @@ def _phases(slices: list[Slice]) -> list[list[Slice]]:
     if not repeats(slices) or position(*slices[0]) is None:
         return [slices]
     for keyword, group in _PHASE_ATTRIBUTES:
-        parts: dict[str, list[Slice]] = defaultdict(list)
+        parts: dict[object, list[Slice]] = defaultdict(list)
         for file, frame in slices:
             parts[str(file.value(keyword, group, frame))].append((file, frame))
         if all(len(part) > 1 and not repeats(part) for part in parts.values()):
-            return list(parts.values())
-    visits: Counter[str] = Counter()
-    passes: dict[int, list[Slice]] = defaultdict(list)
-    for each in slices:
-        visits[place(each)] += 1
-        passes[visits[place(each)]].append(each)
-    return list(passes.values())
+            break
+    else:
+        visits: Counter[str] = Counter()
+        parts = defaultdict(list)
+        for each in slices:
+            visits[place(each)] += 1
+            parts[visits[place(each)]].append(each)
+        keyword = ""
+    # Blocks of one scan share a slice or a few where they meet; phases share many.
+    once = list({place(each): each for each in slices}.values())
+    shortest = min(map(len, parts.values())) if keyword else len(once) // 2
+    shared = (len(slices) - len(once)) / (len(parts) - 1)
+    return [once] if shared <= max(1, shortest / 10) and len(once) > 3 else list(parts.values())
 
 
 def _named(parts: list[list[Slice]]) -> list[Series]:
     """Key each by its series number, with a count where several share one: 3, 4.1, 4.2."""
-    numbered: dict[int, list[list[Slice]]] = defaultdict(list)
+    numbered: dict[int, list[Series]] = defaultdict(list)
     for part in parts:
-        with reading(part[0][0].path, "DICOM"):
-            numbered[int(part[0][0].header.get("SeriesNumber") or 0)].append(part)
+        first = part[0][0]
+        with reading_dicom(first.path):
+            texts = [
+                str(first.header.get(f"Series{k}") or "") for k in ("InstanceUID", "Description")
+            ]
+            number = int(first.header.get("SeriesNumber") or 0)
+            numbered[number].append(Series(str(number), _content(first), part, *texts))
     return [
-        Series(f"{number}.{count}" if len(same) > 1 else str(number), _content(part[0][0]), part)
+        replace(series, key=f"{number}.{count}") if len(same) > 1 else series
         for number, same in sorted(numbered.items())
-        for count, part in enumerate(same, 1)
+        for count, series in enumerate(same, 1)
     ]

@@ -1,5 +1,6 @@
 """Writes a registration as a DICOM Spatial Registration object."""
 
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from pydicom.valuerep import DSfloat
 from intraop import __version__
 from intraop.geometry import Array
 from intraop.geometry.transforms import LPS_FROM_RAS
-from intraop.io.dicom.index import Series
+from intraop.io.dicom.file import reading_dicom
 
 _IDENTITY = (
     "PatientName",
@@ -25,15 +26,20 @@ _IDENTITY = (
 )
 
 
-def write_spatial_registration(
-    path: Path, ct: Series, ct_from_reference: Array, identity: bool
-) -> None:
-    """The object's own frame of reference is the tracker's, as Slicer stores it (turned to LPS).
+def write_spatial_registration(path: Path, ct: list[Dataset], ct_from_reference: Array) -> None:
+    """Write an object that a PACS files with the CT whose headers are ``ct``.
 
-    It holds the CT's study and frame-of-reference UIDs. With ``identity`` it also gets the
-    patient and study attributes, and the links to the CT's images, that a PACS files it by.
+    It holds that patient's name, id and dates. Its own frame of reference is the tracker's, as
+    Slicer stores it (turned to LPS).
     """
-    source = ct.first.header
+    with reading_dicom(path, "the CT's registration"):
+        encoded = BytesIO()
+        _document(ct, ct_from_reference).save_as(encoded, enforce_file_format=True)
+    path.write_bytes(encoded.getvalue())
+
+
+def _document(ct: list[Dataset], ct_from_reference: Array) -> Dataset:
+    source = ct[0]
     document = _item(
         SpecificCharacterSet="ISO_IR 192",
         SOPClassUID=uid.SpatialRegistrationStorage,
@@ -51,32 +57,29 @@ def write_spatial_registration(
         ContentDescription="Research use only",
         ContentCreatorName="",
         # These must have a value, and today's date would be that of the procedure.
-        ContentDate=(identity and source.get("StudyDate")) or "19000101",
+        ContentDate=source.get("StudyDate") or "19000101",
         ContentTime="000000",
         Manufacturer="intraop",
         SoftwareVersions=__version__,
-        **{keyword: str(source.get(keyword) or "") if identity else "" for keyword in _IDENTITY},
+        **{keyword: str(source.get(keyword) or "") for keyword in _IDENTITY},
     )
     moving = _registration(
         source.FrameOfReferenceUID, LPS_FROM_RAS @ np.linalg.inv(ct_from_reference)
     )
-    if identity:
-        images = [
-            _item(
-                ReferencedSOPClassUID=file.header.SOPClassUID,
-                ReferencedSOPInstanceUID=file.header.SOPInstanceUID,
-            )
-            for file, frame in ct.slices
-            if frame == 0
-        ]
-        moving.ReferencedImageSequence = images
-        document.ReferencedSeriesSequence = [
-            _item(SeriesInstanceUID=source.SeriesInstanceUID, ReferencedInstanceSequence=images)
-        ]
+    images = [
+        _item(ReferencedSOPClassUID=each.SOPClassUID, ReferencedSOPInstanceUID=each.SOPInstanceUID)
+        for each in ct
+    ]
+    moving.ReferencedImageSequence = images
+    document.ReferencedSeriesSequence = [
+        _item(SeriesInstanceUID=source.SeriesInstanceUID, ReferencedInstanceSequence=images)
+    ]
+    if issuer := source.get("IssuerOfPatientID"):
+        document.IssuerOfPatientID = issuer
     document.RegistrationSequence = [_registration(document.FrameOfReferenceUID, np.eye(4)), moving]
     document.file_meta = FileMetaDataset()
     document.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
-    document.save_as(path, enforce_file_format=True)
+    return document
 
 
 def _registration(frame_of_reference: str, own_from_frame: Array) -> Dataset:

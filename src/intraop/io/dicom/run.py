@@ -10,13 +10,12 @@ from pydicom import uid
 from pydicom.multival import MultiValue
 from pydicom.valuerep import DT, TM
 
+from intraop.errors import InputError
 from intraop.geometry import Array
-from intraop.io.dicom.file import DicomFile
+from intraop.io.dicom.file import DicomFile, reading_dicom
 from intraop.io.dicom.index import Series, Slice
-from intraop.io.run import Run
-from intraop.io.sources import reading
-
-Spacing = tuple[float, float]
+from intraop.io.images.video import open_video
+from intraop.io.run import Images, Run, Scale, Spacing
 
 _PIXELS = "FramePixelDataPropertiesSequence"
 _DETECTOR_SPACED = (
@@ -44,13 +43,20 @@ _BORDERS = {
 
 def open_dicom_run(path: Path, series: Series, notes: list[str]) -> Run:
     slices, first = series.slices, series.first
-    with reading(first.path, "DICOM"):
-        varies = len(slices) > first.frames or "PerFrameFunctionalGroupsSequence" in first.header
+    video = open_video(first.path, first.stored(0)) if first.is_video else None
+    if video is not None:
+        if len(video) < first.frames:
+            raise InputError(
+                f"{path} is cut short: it holds {len(video)} of {first.frames} frames."
+            )
+        slices = [(first, frame) for frame in range(len(video))]
+    with reading_dicom(first.path):
+        varies = slices[-1][0] is not first or "PerFrameFunctionalGroupsSequence" in first.header
         stated = slices if varies else slices[:1]
         spacings = [_spacing(file, frame, notes) for file, frame in stated]
         borders = [_borders(file, frame) for file, frame in stated]
         inverted = [_is_inverted(file, frame) for file, frame in stated]
-        times_s, slicer_spacing = _times(slices), _slicer_spacing(first)
+        times_s, slicer_spacings = _times(slices), _slicer_spacings(first)
         if first.header.get("BurnedInAnnotation") == "YES":
             notes.append("The file says that text is burned into its images.")
         if len({spacing for spacing, _ in spacings}) > 1:
@@ -58,39 +64,50 @@ def open_dicom_run(path: Path, series: Series, notes: list[str]) -> Run:
 
     def load(index: int) -> Array:
         file, frame = slices[index]
-        image = file.pixels(frame)
+        image = file.pixels(frame) if video is None else video.images.load(index)
         if not inverted[index if varies else 0]:
             return image
         return ~image if image.dtype.kind == "i" else image ^ (2**file.header.BitsStored - 1)
 
+    def field(index: int) -> Array | None:
+        return _field(size, borders[index if varies else 0])
+
+    size, (spacing, source) = first.size if video is None else video.size, spacings[0]
+    per_frame = [each for each, _ in spacings] if varies else None
     return Run(
         path,
         f"DICOM {first.modality}".strip(),
-        len(slices),
-        first.size,
-        load,
-        times_s,
-        *spacings[0],
-        spacings_mm=[spacing for spacing, _ in spacings] if varies else None,
-        visible=lambda index: _field(first.size, borders[index if varies else 0]),
-        slicer_spacing=lambda: slicer_spacing,
-        notes=list(dict.fromkeys(notes)),
+        Images(len(slices), size, load, field, slicer_spacings=slicer_spacings),
+        video.times_s if video is not None and times_s is None else times_s,
+        Scale(spacing, source, per_frame) if spacing and source else None,
+        notes=tuple(dict.fromkeys(notes)),
     )
 
 
 def _is_inverted(file: DicomFile, frame: int) -> bool:
-    """Whether higher stored values mean fewer X-rays."""
-    if not file.header.PhotometricInterpretation.startswith("MONOCHROME"):
+    """Whether higher stored values mean fewer X-rays, or are shown darker."""
+    header = file.header
+    if not header.PhotometricInterpretation.startswith("MONOCHROME"):
         return False
-    sign = file.value("PixelIntensityRelationshipSign", _PIXELS, frame)
-    return sign < 0 if sign else file.header.PhotometricInterpretation == "MONOCHROME1"
+    if sign := file.value("PixelIntensityRelationshipSign", _PIXELS, frame):
+        return sign < 0
+    # MONOCHROME1 with INVERSE is one inversion, said twice.
+    shape = header.get("PresentationLUTShape")
+    turns = [header.PhotometricInterpretation == "MONOCHROME1" or shape == "INVERSE"]
+    turns += [(file.value("RescaleSlope", "PixelValueTransformationSequence", frame) or 1) < 0]
+    for stage in ("Modality", "VOI", "Presentation"):
+        for table in (header.get(f"{stage}LUTSequence") or [])[:1]:
+            data = table.get("LUTData") or [0]
+            values = np.frombuffer(data, "<u2") if isinstance(data, bytes) else _listed(data)
+            turns += [values[0] > values[-1]]
+    return sum(turns) % 2 == 1
 
 
 def _times(slices: list[Slice]) -> Array | None:
     """Seconds from the first frame."""
     first = slices[0][0]
     header = first.header
-    if len(slices) == first.frames:
+    if slices[-1][0] is first:
         steps = _listed(header.get("FrameTimeVector"))
         constant = header.get("FrameTime")
         pointed = header["FrameTimeVector"].tag if steps else None
@@ -164,17 +181,24 @@ def _region_spacing(
     return None, None
 
 
-def _slicer_spacing(file: DicomFile) -> tuple[float, ...]:
-    """ITK's spacing, which for a classic X-ray image is the detector's or none."""
-    header = file.header
+def _slicer_spacings(file: DicomFile) -> tuple[tuple[float, ...], ...]:
+    """For a classic X-ray image it is the detector's spacing or none.
+
+    Slicer's DICOM browser applies an ultrasound region's scale if there is just one region. As a
+    plain volume, the same file has pixels of 1 mm.
+    """
+    header, step = file.header, float(file.header.get("FrameTime") or 1)
     if header.get("SOPClassUID") in _DETECTOR_SPACED:
         stated = _pair(header.get("ImagerPixelSpacing"))
     elif regions := header.get("SequenceOfUltrasoundRegions"):
-        stated = _pair([regions[0].get(f"PhysicalDelta{axis}") or 0 for axis in "YX"], 10)
+        scale = _pair([regions[0].get(f"PhysicalDelta{axis}") or 0 for axis in "YX"], 10)
+        usual = [scale] if scale and len(regions) == 1 else []
+        ways = [*usual, (1.0, 1.0), scale or (1.0, 1.0)]
+        return tuple(dict.fromkeys((*way, z) for way in ways for z in (step, 1.0)))
     else:
         single = header.get("SOPClassUID") == uid.SecondaryCaptureImageStorage
         stated = _pair(header.get("PixelSpacing")) if single else None
-    return *(stated or (1.0, 1.0)), float(header.get("FrameTime") or 1)
+    return ((*(stated or (1.0, 1.0)), step),)
 
 
 def _borders(file: DicomFile, frame: int) -> tuple[tuple[str, tuple[int, ...]], ...]:

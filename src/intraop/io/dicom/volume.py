@@ -1,36 +1,49 @@
 """CT series and DICOM segmentations, placed by the position of each slice."""
 
 from collections import defaultdict
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from pydicom.dataset import Dataset
 
 from intraop.errors import InputError
 from intraop.geometry import Array, Volume
 from intraop.geometry.transforms import affine
 from intraop.io import limits
-from intraop.io.dicom.file import DicomFile
+from intraop.io.dicom.file import DicomFile, coded_term, reading_dicom
 from intraop.io.dicom.index import Series, Slice, orientation, position
-from intraop.io.sources import reading
-from intraop.io.volumes.segments import Segment
+from intraop.io.dicom.slices import finest_step, gaps
+from intraop.io.segment import Segment
 
 _MEASURES = "PixelMeasuresSequence"
 
 
+@dataclass(frozen=True, eq=False)
+class DicomVolume(Volume):
+    """With each file's header, so that a registration can refer to them when the files are gone."""
+
+    headers: list[Dataset] = field(default_factory=list, repr=False)
+
+
 def series_grid(path: Path, series: Series) -> tuple[Array, Array]:
-    """``world_from_voxel`` and each slice's index. A tilted gantry gives a sheared grid."""
-    with reading(path, "a DICOM volume"):
+    """``world_from_voxel``, and each slice's index, which is fractional where the steps vary.
+
+    A tilted gantry gives a sheared grid.
+    """
+    with reading_dicom(path, "a DICOM volume"):
         if len(series.slices) < 2:
             raise InputError(f"{path} holds one slice. Give the folder of the whole series.")
-        grid, places = _grid(path, series.slices, gaps=False)
-    limits.check_voxels(path, [*series.first.size, len(places)])
+        grid, places = _scan_grid(path, series.slices)
+    limits.check_voxels(path, [*series.first.size, round(places.max()) + 1])
     return grid, places
 
 
-def read_series(path: Path, series: Series) -> Volume:
+def read_series(path: Path, series: Series) -> DicomVolume:
+    """Slices at uneven steps are interpolated linearly, at the finest step."""
     grid, places = series_grid(path, series)
-    with reading(path, "a DICOM volume"):
+    with reading_dicom(path, "a DICOM volume"):
         group = "PixelValueTransformationSequence"
         scales = np.array(
             [
@@ -39,18 +52,33 @@ def read_series(path: Path, series: Series) -> Volume:
             ],
             dtype=float,
         )
-        whole = series.first.modality == "CT" and (scales == scales.round()).all()
-        array = np.empty((len(places), *series.first.size[::-1]), np.int16 if whole else np.float32)
-        for (file, frame), place, scale in zip(series.slices, places, scales, strict=True):
-            values = file.pixels(frame) * np.float32(scale[0]) + np.float32(scale[1])
-            array[place] = values.clip(-(2**15), 2**15 - 1) if whole else values
-    return Volume(array, grid)
+        frame_of_reference = _frame_of_reference(series.first)
+    whole = series.first.modality == "CT" and (scales == scales.round()).all()
+    shape = round(places.max()) + 1, *series.first.size[::-1]
+    array = np.empty(shape, np.int16 if whole else np.float32)
+    done, below, before = 0, np.empty(0), 0.0
+    for index in np.argsort(places):
+        (file, frame), place, (slope, intercept) = (
+            series.slices[index],
+            places[index],
+            scales[index],
+        )
+        above = file.pixels(frame) * np.float32(slope) + np.float32(intercept)
+        while done <= place:
+            share = np.float32(1 if done == place else (done - before) / (place - before))
+            values = above if share == 1 else below + share * (above - below)
+            array[done] = np.rint(values).clip(-(2**15), 2**15 - 1) if whole else values
+            done += 1
+        below, before = above, place
+    headers = [file.header for file in dict.fromkeys(file for file, _ in series.slices)]
+    return DicomVolume(array, grid, frame_of_reference, headers)
 
 
 def dicom_segments(series: Series) -> list[Segment]:
     file, header = series.first, series.first.header
-    with reading(file.path, "a DICOM segmentation"):
-        grid, places = _grid(file.path, series.slices, gaps=True)
+    with reading_dicom(file.path, "a DICOM segmentation"):
+        grid, places = _segmentation_grid(file.path, series.slices)
+        frame_of_reference = _frame_of_reference(file)
         shape = (int(places.max()) + 1, *file.size[::-1])
         limits.check_voxels(file.path, shape)
         label_map = header.get("SegmentationType") == "LABELMAP"
@@ -65,7 +93,7 @@ def dicom_segments(series: Series) -> list[Segment]:
             for frame in frames[None if label_map else number]:
                 values = file.pixels(frame)
                 mask[places[frame]] |= values == number if label_map else values >= half
-            return Volume(mask, grid)
+            return Volume(mask, grid, frame_of_reference)
 
         return [
             Segment(
@@ -73,15 +101,19 @@ def dicom_segments(series: Series) -> list[Segment]:
                 item.SegmentNumber,
                 partial(load, item.SegmentNumber),
                 file if label_map else None,
-                header.get("FrameOfReferenceUID"),
+                coded_term(item, "SegmentedPropertyTypeCodeSequence"),
             )
             for item in header.SegmentSequence
             if item.SegmentNumber
         ]
 
 
-def _grid(path: Path, slices: list[Slice], gaps: bool) -> tuple[Array, Array]:
-    """With ``gaps``, slices may repeat and be left out, as a segmentation's empty ones are."""
+def _frame_of_reference(file: DicomFile) -> str | None:
+    return str(file.header.get("FrameOfReferenceUID") or "") or None
+
+
+def _planes(path: Path, slices: list[Slice]) -> tuple[Array, Array, Array]:
+    """Each slice's position and height along their normal, and a grid's steps with 1 mm on it."""
     found = [position(*each) for each in slices]
     axes = orientation(*slices[0])
     spacings = [file.value("PixelSpacing", _MEASURES, frame) for file, frame in slices]
@@ -90,29 +122,63 @@ def _grid(path: Path, slices: list[Slice], gaps: bool) -> tuple[Array, Array]:
     if not np.allclose(np.array(spacings, float), np.array(spacings[0], float), rtol=1e-3):
         raise InputError(f"{path} has slices of different pixel sizes.")
     positions, normal = np.array(found), np.cross(*axes)
-    heights = positions @ normal
-    origin, last = positions[heights.argmin()], positions[heights.argmax()]
-    steps = np.diff(np.sort(heights))
-    if gaps:
-        steps = steps[steps > 0.01]
-        step = _segmentation_step(slices[0][0], steps)
-        count = round(np.ptp(heights) / step)
-    else:
-        count = len(slices) - 1
-        step = np.ptp(heights) / count
-    if step < 1e-3:
-        raise InputError(f"{path} has all its slices in one place.")
-    between = (last - origin) / count if count else normal * step
-    places = np.rint((heights - heights.min()) / (between @ normal)).astype(int)
-    misplaced = np.linalg.norm(origin + places[:, None] * between - positions, axis=1).max()
-    if misplaced > max(0.05 * step, 0.06) or not (gaps or len(set(places)) == len(places)):
-        raise InputError(
-            f"{path} has a missing slice or uneven steps: its slices are from {steps.min():.3g} "
-            f"to {steps.max():.3g} mm apart. Export the whole series, or resample it in Slicer."
-        )
     row_mm, column_mm = map(float, spacings[0])
-    columns = [axes[0] * column_mm, axes[1] * row_mm, between]
-    return affine(np.column_stack(columns), origin), places
+    steps = np.column_stack([axes[0] * column_mm, axes[1] * row_mm, normal])
+    return positions, positions @ normal, steps
+
+
+def _scan_grid(path: Path, slices: list[Slice]) -> tuple[Array, Array]:
+    positions, heights, steps = _planes(path, slices)
+    if (step := np.ptp(heights) / (len(slices) - 1)) < 1e-3:
+        raise InputError(f"{path} has all its slices in one place.")
+    # Scanners round positions, most to 0.1 mm or finer; a line through all undoes that.
+    places, tolerance = np.argsort(np.argsort(heights)), max(0.05 * step, min(0.11, 0.25 * step))
+    steps[:, 2], origin = np.polyfit(places, positions, 1)
+    if np.abs(origin + places[:, None] * steps[:, 2] - positions).max() > tolerance:
+        _check_complete(path, slices, heights)
+        count = round(np.ptp(heights) / finest_step(np.sort(heights)))
+        places = ((heights - heights.min()) / np.ptp(heights) * count).round(6)
+        steps[:, 2], origin = np.polyfit(places, positions, 1)
+        if np.abs(origin + places[:, None] * steps[:, 2] - positions).max() > max(tolerance, 0.3):
+            raise InputError(
+                f"{path} has slices that do not lie along one line, as when blocks have their "
+                "own centres. Export one block, or resample the series in Slicer."
+            )
+    return affine(steps, origin), places
+
+
+def _check_complete(path: Path, slices: list[Slice], heights: Array) -> None:
+    order = np.argsort(heights)
+    steps = np.diff(heights[order])
+    numbers = np.array([int(file.header.get("InstanceNumber") or 0) for file, _ in slices])
+    skips, beside = np.abs(np.diff(numbers[order])), np.pad(steps, 1, "edge")
+    # Where the numbers skip too, a longer step is no change of step.
+    longer = steps > 1.5 * np.minimum(beside[:-2], beside[2:])
+    missing = gaps(heights[order]) | (longer & (skips > 1) & (skips <= 1.2 * steps / steps.min()))
+    if missing.any():
+        low, high = heights[order][missing.argmax() :][:2]
+        raise InputError(
+            f"{path} has a missing slice: there is none from {low:.4g} to {high:.4g} mm, though "
+            f"its slices are mostly {np.median(steps):.3g} mm apart. Export the whole series."
+        )
+
+
+def _segmentation_grid(path: Path, slices: list[Slice]) -> tuple[Array, Array]:
+    """Its frames may repeat a place, and the empty ones are left out."""
+    positions, heights, steps = _planes(path, slices)
+    apart = np.diff(np.sort(heights))
+    step = _segmentation_step(slices[0][0], apart[apart > 0.01])
+    origin, last = positions[heights.argmin()], positions[heights.argmax()]
+    count = round(np.ptp(heights) / step)
+    steps[:, 2] = (last - origin) / count if count else steps[:, 2] * step
+    places = np.rint((heights - heights.min()) / (np.ptp(heights) or 1) * count).astype(int)
+    misplaced = np.abs(origin + places[:, None] * steps[:, 2] - positions).max()
+    if misplaced > max(0.05 * step, min(0.11, 0.25 * step)):
+        raise InputError(
+            f"{path} has frames at uneven steps, so empty ones cannot be told from thick ones. "
+            "Export it from Slicer as a .seg.nrrd."
+        )
+    return affine(steps, origin), places
 
 
 def _segmentation_step(file: DicomFile, steps: Array) -> float:
@@ -125,4 +191,4 @@ def _segmentation_step(file: DicomFile, steps: Array) -> float:
         and np.allclose(steps / stated, (steps / stated).round(), atol=0.05)
     ):
         return stated
-    return float(np.median(steps[steps < 1.5 * steps.min()])) if steps.size else 1.0
+    return float(np.mean(steps[steps < 1.5 * steps.min()])) if steps.size else 1.0

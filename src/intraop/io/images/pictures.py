@@ -1,20 +1,19 @@
 """Pictures: one, a folder of them, or the pages of a TIFF stack."""
 
+import re
 import warnings
-from collections.abc import Mapping
 from io import BytesIO
 from pathlib import Path
 
 import cv2
 import numpy as np
 from PIL import Image
+from PIL.TiffImagePlugin import TiffImageFile
 
 from intraop.errors import InputError
 from intraop.geometry import Array
 from intraop.io import limits
-from intraop.io.plus.calibration import Link
-from intraop.io.plus.poses import add_pose_table
-from intraop.io.run import Run
+from intraop.io.run import Images, Run
 from intraop.io.sources import PathLike, reading
 
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "PPM", "WEBP")
@@ -64,10 +63,7 @@ def write_picture(path: PathLike, image: Array) -> None:
     path.write_bytes(encoded.tobytes())
 
 
-def open_pictures(
-    path: Path, files: list[Path], tables: list[Path], fixed: Mapping[Link, Array]
-) -> Run:
-    """The run of ``files``, with poses if just one of ``tables`` holds them."""
+def open_pictures(path: Path, files: list[Path]) -> Run:
     sizes = []
     for file in files:
         size, pages = measure_picture(file)
@@ -87,22 +83,16 @@ def open_pictures(
                 page = np.array(stack.convert("RGB") if stack.mode == "P" else stack)
                 return to_grey(page.astype(page.dtype.newbyteorder("=")))
 
-    run = Run(path, "pictures", max(pages, len(files)), sizes[0], load)
-    run.slicer_spacing = lambda: _itk_spacing(files[0])
-    run.names = [file.name for file in files] if pages == 1 else None
-    run.mixed_sizes = len(set(sizes)) > 1
-    if run.mixed_sizes:
-        run.notes.append(f"The pictures have {len(set(sizes))} different sizes.")
-    run.no_poses = "there is no CSV of poses beside the pictures"
-    named = [table for table in tables if "pose" in table.name.lower()] or tables
-    if len(named) > 1:
-        run.no_poses = "there are several CSV files beside the pictures; name one poses.csv"
-    elif named:
-        try:
-            add_pose_table(run, named[0], fixed, np.array([f"{x}×{y}" for x, y in sizes * pages]))
-        except InputError as error:  # It may be a stray file, which matters only to tracking.
-            run.no_poses = str(error).rstrip(".")
-    return run
+    images = Images(
+        max(pages, len(files)),
+        sizes[0],
+        load,
+        names=[file.name for file in files] if pages == 1 else None,
+        mixed_sizes=len(set(sizes)) > 1,
+        slicer_spacings=((*_itk_spacing(files[0]), 1.0),),
+    )
+    notes = [f"The pictures have {len(set(sizes))} different sizes."] if images.mixed_sizes else []
+    return Run(path, "pictures", images).noting(*notes)
 
 
 def _open(path: Path, data: bytes | None = None) -> Image.Image:
@@ -121,13 +111,18 @@ def _open(path: Path, data: bytes | None = None) -> Image.Image:
 
 
 def _itk_spacing(path: Path) -> tuple[float, ...]:
-    """Slicer reads pictures with ITK, which takes a spacing from their print resolution."""
-    import SimpleITK
-
-    reader = SimpleITK.ImageFileReader()
-    reader.SetFileName(str(path))
-    try:
-        reader.ReadImageInformation()
-    except RuntimeError:  # Then Slicer cannot load it either.
-        return 1.0, 1.0, 1.0
-    return (*reader.GetSpacing(), 1.0)[:3]
+    """Slicer reads pictures with ITK, which takes a spacing from a print resolution or a scale."""
+    with reading(path, "a picture"), _open(path) as picture:
+        if isinstance(picture, TiffImageFile):
+            unit = {1: 1, 2: 25.4, 3: 10}.get(picture.tag_v2.get(296, 2), 0)
+            density = [float(picture.tag_v2.get(tag, 0)) for tag in (282, 283)]
+        else:
+            unit = {1: 25.4, 2: 10}.get(picture.info.get("jfif_unit", 0), 0)
+            density = picture.info.get("jfif_density", (0, 0))
+        if picture.format == "PNG":
+            with path.open("rb") as stream:
+                head = stream.read(4096).partition(b"IDAT")[0]
+            if found := re.search(rb"(?s)(....)sCAL.", head):
+                scale = head[found.end() :][: int.from_bytes(found[1]) - 1]
+                return tuple(map(float, scale.split(b"\0")))
+    return tuple(unit / each if unit and min(density) > 0 else 1.0 for each in density)

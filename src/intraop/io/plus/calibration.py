@@ -11,13 +11,12 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from intraop.errors import InputError
 from intraop.geometry import Array
-from intraop.io.sources import PathLike, read_xml, reading
-
-Link = tuple[str, str]
-"""The frames that a transform maps from and to."""
+from intraop.io.run import Link, pixel_size_mm
+from intraop.io.sources import PathLike, as_matrix, is_path, read_xml, reading
 
 
 def split_transform_name(name: str) -> Link | None:
@@ -26,8 +25,18 @@ def split_transform_name(name: str) -> Link | None:
     return None if found is None else (found[1], found[2])
 
 
-def read_calibration(path: PathLike) -> dict[Link, Array]:
-    """The fixed transforms of a PLUS configuration file."""
+def read_calibration(path: PathLike | ArrayLike) -> dict[Link, Array]:
+    """The fixed 4×4 transforms of a PLUS configuration file, by the frames that they link.
+
+    A matrix in place of the path is ImageToProbe, from pixels to millimetres.
+
+    Examples
+    --------
+    >>> list(read_calibration(np.diag([0.3, 0.3, 0.3, 1])))
+    [('Image', 'Probe')]
+    """
+    if not is_path(path):
+        return {("Image", "Probe"): as_matrix(path, "`calibration`")}
     path = Path(path)
     links = {}
     with reading(path, "a PLUS configuration"):
@@ -104,14 +113,9 @@ def find_chain(
     if linked <= {start, "Image"}:
         raise InputError(
             f"the calibration (ImageToProbe) is missing; there is only {seen}. "
-            "Give the PLUS configuration with --calibration"
+            "Give the PLUS configuration as `calibration`"
         )
     raise InputError(f"no chain of {seen} leads from {start} to Reference or Tracker")
-
-
-def pixel_size_mm(reference_from_image: Array) -> tuple[float, float]:
-    x, y = np.linalg.norm(reference_from_image[:3, :2], axis=0)
-    return float(x), float(y)
 
 
 def implausible(reference_from_image: Array, size: tuple[int, int]) -> str | None:

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from intraop.geometry import Array, Frame
-from intraop.io.metaimage_nrrd import META_TYPES
+from intraop.io.metaimage_nrrd import meta_type
 from intraop.io.outputs import writing
 from intraop.io.sources import PathLike, stem_of
 
@@ -31,11 +31,15 @@ class SequenceRecorder:
         self._claim = claim or self.path.with_name
         self._files = ExitStack()
         self._form: object = None
+        self._held = np.eye(4)
 
     def add(self, frame: Frame) -> None:
         image = frame.image.astype(frame.image.dtype.newbyteorder("<"), order="C", copy=False)
         form = image.shape, image.dtype, None if self.tracked else frame.spacing_mm
-        poses = {"ImageToReference": frame.reference_from_image} if self.tracked else {}
+        pose = frame.reference_from_image
+        self._held = self._held if pose is None else pose
+        # Slicer shows a pose whatever its status, so a hidden probe stays where it was.
+        poses = {"ImageToReference": (self._held, pose is not None)} if self.tracked else {}
         with writing(self.path):
             if form != self._form:
                 self._begin(image, form[2])
@@ -71,8 +75,7 @@ class SequenceRecorder:
         header, pixels = self._claim(f"{name}.mhd"), self._claim(f"{name}.raw")
         self._header = self._files.enter_context(header.open("xb"))
         self._pixels = self._files.enter_context(pixels.open("xb"))
-        element = next(name for name, code in META_TYPES.items() if code == image.dtype.str[1:])
-        start = _header(image.shape, 0, element, "MF", "BRIGHTNESS")
+        start = _header(image.shape, 0, meta_type(image), "MF", "BRIGHTNESS")
         if spacing_mm is not None:
             start += f"PixelSpacingMm = {spacing_mm[0]} {spacing_mm[1]}\n"
         self._ending = f"ElementDataFile = {pixels.name}\n".encode()
@@ -86,16 +89,22 @@ class SequenceRecorder:
 
 
 def write_transform_sequence(
-    path: Path, name: str, frames: Iterable[tuple[int, float | None, Array | None]]
+    path: Path, name: str, frames: Iterable[tuple[int, float | None, Array | None]], before: Array
 ) -> None:
-    """A sequence without images, from each frame's number, time and matrix (``None``: invalid)."""
-    count = 0
+    """A sequence without images, from each frame's number, time and matrix (``None``: invalid).
+
+    Slicer shows a matrix whatever its status, so an invalid frame holds the last valid one or,
+    if there has been none, ``before``.
+    """
+    count, held = 0, before
     with path.open("w", encoding="ascii", newline="\n") as stream:
         stream.write(_header((0, 0), 0, "MET_OTHER", "XX", "XX"))
         for count, (number, time_s, matrix) in enumerate(frames, 1):
+            held = held if matrix is None else matrix
             # PLUS and Slicer drop a frame that has no time.
             stamp = number if time_s is None else time_s
-            stream.write(_frame_fields(count - 1, number, stamp, {name: matrix}, "INVALID"))
+            transforms = {name: (held, matrix is not None)}
+            stream.write(_frame_fields(count - 1, number, stamp, transforms, "INVALID"))
         stream.write("ElementDataFile = LOCAL\n")
         stream.seek(len(_START))
         stream.write(_dimensions((0, 0), count))
@@ -121,14 +130,13 @@ def _frame_fields(
     place: int,
     number: int,
     time_s: float | None,
-    transforms: Mapping[str, Array | None],
+    transforms: Mapping[str, tuple[Array, bool]],
     image_status: str = "OK",
 ) -> str:
     fields: dict[str, object] = {"FrameNumber": number}
-    for name, matrix in transforms.items():
-        numbers = np.eye(4) if matrix is None else matrix
-        fields[f"{name}Transform"] = " ".join(map(str, numbers.ravel().tolist()))
-        fields[f"{name}TransformStatus"] = "INVALID" if matrix is None else "OK"
+    for name, (matrix, valid) in transforms.items():
+        fields[f"{name}Transform"] = " ".join(map(str, matrix.ravel().tolist()))
+        fields[f"{name}TransformStatus"] = "OK" if valid else "INVALID"
     if time_s is not None:
         fields["Timestamp"] = time_s
     fields["ImageStatus"] = image_status

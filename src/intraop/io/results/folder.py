@@ -9,12 +9,10 @@ from typing import Any, BinaryIO, Self
 
 from intraop import __version__
 from intraop.errors import InputError
-from intraop.geometry import Registration
 from intraop.io.outputs import atomic, exclusive, input_files, is_input, writing
 from intraop.io.plus.writer import SequenceRecorder
 from intraop.io.results.estimates import FORMAT, AnyEstimate, estimate_to_json, read_estimates
-from intraop.io.results.record import as_recorded, json_text, read_layout, read_run_record
-from intraop.io.results.registration import write_registration
+from intraop.io.results.record import as_recorded, json_text
 from intraop.io.results.replacing import (
     RECORDING_ENDS,
     STAGING,
@@ -23,8 +21,6 @@ from intraop.io.results.replacing import (
     settle,
 )
 from intraop.io.sources import PathLike
-
-__all__ = ["ResultFolder", "read_layout", "read_run_record"]
 
 
 class ResultFolder:
@@ -127,10 +123,6 @@ class ResultFolder:
         """Add to ``run.json``. A path is stored as its fingerprint, since it may hold a name."""
         self._record |= as_recorded(entries)
         self._save_record()
-
-    def write_registration(self, registration: Registration) -> None:
-        with self.file("registration.json") as partial:
-            write_registration(partial, registration)
 
     @contextmanager
     def file(self, name: str) -> Iterator[Path]:

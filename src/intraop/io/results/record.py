@@ -39,14 +39,10 @@ def read_run_record(path: PathLike) -> dict[str, Any] | None:
     return record
 
 
-def read_layout(path: PathLike) -> Layout | None:
-    entry = (read_run_record(path) or {}).get("input")
-    return entry and layout_of(entry)
-
-
 def layout_of(entry: dict[str, Any]) -> Layout:
     """The layout of the run that a record's ``input`` describes."""
-    return Layout(entry["frames"], tuple(entry["size"]), tuple(entry["slicer_spacing"]))
+    place = entry["slicer_spacing"], entry.get("slicer_origin", (0.0, 0.0, 0.0))
+    return Layout(entry["frames"], tuple(entry["size"]), *map(tuple, place))
 
 
 def as_recorded(entries: dict[str, Any]) -> dict[str, Any]:

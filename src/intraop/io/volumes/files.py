@@ -9,8 +9,8 @@ from intraop.errors import InputError
 from intraop.geometry import Array, Volume
 from intraop.geometry.transforms import LPS_FROM_RAS
 from intraop.io import limits
-from intraop.io.metaimage_nrrd import Raster, Samples, read_raster
-from intraop.io.sources import Format, PathLike, format_of, reading
+from intraop.io.metaimage_nrrd import Header, Samples, read_header, write_metaimage_or_nrrd
+from intraop.io.sources import Format, PathLike, format_of, is_path, reading
 
 Space = Literal["ct", "reference"]
 """Slicer takes a tracker's reference frame for RAS, so its files hold that frame turned to LPS."""
@@ -18,48 +18,64 @@ Space = Literal["ct", "reference"]
 VOLUME_SUFFIXES = (".nrrd", ".nii", ".nii.gz", ".mha")
 
 
-def read_volume(path: PathLike, series: str | None = None) -> Volume:
-    """Read NIfTI, NRRD, MetaImage or DICOM. ``series`` chooses among those of a DICOM folder."""
-    return read_placed_volume(Path(path), series)[0]
+def read_volume(path: PathLike | Volume, series: str | None = None) -> Volume:
+    """Read a CT or another volume from NIfTI, NRRD, MetaImage or DICOM.
 
+    Parameters
+    ----------
+    series
+        Which series of a DICOM folder. Without it, the error lists them.
 
-def read_placed_volume(path: Path, series: str | None = None) -> tuple[Volume, str | None]:
-    """The volume, and its DICOM frame of reference if it has one."""
-    found, frame_of_reference = format_of(path), None
+    Returns
+    -------
+    Volume
+        Values ``[slice, row, column]``, in Hounsfield units for a CT, placed in LPS millimetres.
+
+    Examples
+    --------
+    >>> write_volume("scan.nrrd", Volume(np.zeros((4, 5, 6), np.int16), np.diag([1, 1, 2.5, 1])))
+    >>> scan = read_volume("scan.nrrd")
+    >>> scan.array.shape, scan.spacing_mm.tolist()
+    ((4, 5, 6), [1.0, 1.0, 2.5])
+    """
+    if isinstance(path, Volume):
+        return path
+    if not is_path(path):
+        raise InputError("A volume is a path or a Volume; a bare array does not say where it lies.")
+    path = Path(path)
+    found = format_of(path)
     if found in (Format.FOLDER, Format.DICOM):
         from intraop.io.dicom.index import find_series
         from intraop.io.dicom.volume import read_series
 
-        chosen = find_series(path, "volume", series)[0]
-        volume = read_series(path, chosen)
-        frame_of_reference = chosen.first.header.get("FrameOfReferenceUID")
+        volume: Volume = read_series(path, find_series(path, "volume", series)[0])
     elif found is Format.NIFTI:
         from intraop.io.volumes.nifti import read_nifti
 
         volume = read_nifti(path)
-    elif found is Format.RASTER:
-        volume, *others = read_layers(read_raster(path))
+    elif found is Format.METAIMAGE_NRRD:
+        volume, *others = read_layers(read_header(path))
         if others:
             raise InputError(f"{path} holds {len(others) + 1} layers or phases, not one volume.")
     else:
         raise InputError(f"{path} is {found}; a volume is NIfTI, NRRD, MetaImage or DICOM.")
     _check_grid(path, volume.world_from_voxel)
-    return volume, frame_of_reference
+    return volume
 
 
-def read_layers(raster: Raster) -> list[Volume]:
+def read_layers(header: Header) -> list[Volume]:
     """The volumes of a NRRD or MetaImage file: one, or one for each layer of a segmentation."""
-    path = raster.path
-    if raster.is_recording:
+    path = header.path
+    if header.is_recording:
         raise InputError(f"{path} is a run of 2D frames, not a volume.")
-    limits.check_voxels(path, raster.sizes, raster.dtype.itemsize)
-    extra = [axis for axis, kind in enumerate(raster.kinds[::-1]) if kind != "domain"]
-    if len(raster.sizes) != 3 and (len(raster.sizes), len(extra)) != (4, 1):
-        raise InputError(f"{path} has the size {raster.sizes}, which is not a 3D volume.")
+    limits.check_voxels(path, header.sizes, header.dtype.itemsize)
+    extra = [axis for axis, kind in enumerate(header.kinds[::-1]) if kind != "domain"]
+    if len(header.sizes) != 3 and (len(header.sizes), len(extra)) != (4, 1):
+        raise InputError(f"{path} has the size {header.sizes}, which is not a 3D volume.")
     with reading(path, "a volume"):
-        grid = raster.world_from_voxel()
+        grid = header.world_from_voxel()
     _check_grid(path, grid)
-    array = Samples(raster, 1)[0].reshape(raster.sizes[::-1])
+    array = Samples(header, 1)[0].reshape(header.sizes[::-1])
     layers = [array] if array.ndim == 3 else np.moveaxis(array, extra[0], 0)
     return [Volume(layer, grid) for layer in layers]
 
@@ -79,18 +95,8 @@ def write_volume(path: PathLike, volume: Volume, space: Space = "ct") -> None:
         from intraop.io.volumes.nifti import write_nifti
 
         write_nifti(Path(path), Volume(array, grid))
-        return
-    import SimpleITK
-
-    image = SimpleITK.GetImageFromArray(array)
-    image.SetOrigin(grid[:3, 3].tolist())
-    image.SetSpacing(volume.spacing_mm.tolist())
-    image.SetDirection((grid[:3, :3] / volume.spacing_mm).ravel().tolist())
-    try:
-        SimpleITK.WriteImage(image, str(path), useCompression=True)
-        Samples(read_raster(Path(path)), 1)[0]  # ITK does not report every short write.
-    except (RuntimeError, InputError) as error:
-        raise OSError("the disk may be full") from error
+    else:
+        write_metaimage_or_nrrd(Path(path), Volume(array, grid))
 
 
 def _check_grid(path: Path, world_from_voxel: Array) -> None:

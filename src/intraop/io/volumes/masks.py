@@ -1,129 +1,135 @@
 """Chooses the liver, its vessels or a tumour among a file's segments, by name."""
 
-import re
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Literal
 
 import cv2
 import numpy as np
 
 from intraop.errors import InputError
-from intraop.geometry import Array, Volume
-from intraop.geometry.transforms import apply
-from intraop.io.sources import PathLike
-from intraop.io.volumes.files import read_placed_volume
-from intraop.io.volumes.segments import Segment, list_segments
+from intraop.geometry import Volume
+from intraop.io.segment import Segment
+from intraop.io.sources import PathLike, is_path
+from intraop.io.volumes.files import read_volume
+from intraop.io.volumes.names import Role, is_telling, segment_role
+from intraop.io.volumes.segments import list_segments, unnamed_segments
 
-Role = Literal["liver", "vessels", "tumour"]
+Say = Callable[[str], object]
 
-_OPTIONS = {"liver": "--liver-name", "vessels": "--vessels-name", "tumour": "--target-name"}
-_ELSEWHERE = (
-    r"lung|pulmon|kidney|renal|iliac|brachio|superior.?vena|jugular|cerebr|coronary|pancrea|"
-    r"adrenal|breast|colon|arter|aort|duct|gall|spleen|stomach|heart|bone"
-)
-_ROLES: dict[Role, str] = {
-    "tumour": r"tumou?r|lesion|metasta|neoplasm|nodule|target|\b(mass|hcc|gtv)\b",
-    "vessels": r"vessel|vein|venous|vascul|portal|cava\b|\bivc\b",
-    "liver": r"liver|hepar",
-}
+_KEYWORDS = {"liver": "liver_name", "vessels": "vessels_name", "tumour": "target_name"}
 _WIDEST_VESSEL_MM = 20
+_LISTED = 12
 
 
-def read_mask(path: PathLike, role: Role, name: str | None = None) -> Volume:
-    """A boolean mask on the file's own grid.
+def read_mask(
+    path: PathLike | Volume, role: Role, name: str | None = None, *, say: Say | None = None
+) -> Volume:
+    """Read the liver, its vessels or its tumours as a boolean mask, in LPS millimetres.
 
-    ``name`` picks segments by name or label value, with commas between several. Without it, all
-    whose names suit ``role`` are joined.
+    Parameters
+    ----------
+    path
+        A volume, a Slicer segmentation, a DICOM SEG or RTSTRUCT, a closed surface, or a folder
+        with a file for each structure.
+    role
+        ``"liver"``, ``"vessels"`` or ``"tumour"``. All segments whose names or codes suit it are
+        joined.
+    name
+        Picks segments by name or label value instead, with commas between several.
+    say
+        Is told which segments were taken and which left, if there was a choice.
+
+    Examples
+    --------
+    >>> from intraop.io import write_volume
+    >>> write_volume("labels.nii.gz", Volume(np.array([[[0, 1, 2, 2]]], np.uint8), np.eye(4)))
+    >>> read_mask("labels.nii.gz", "vessels", "2", say=print).array.tolist()
+    Taken as the vessels: label 2. Left out: label 1.
+    [[[False, False, True, True]]]
     """
-    return _read_mask(Path(path), role, name)[0]
-
-
-def read_anatomy(
-    *,
-    liver: PathLike,
-    ct: PathLike | None = None,
-    vessels: PathLike | None = None,
-    series: str | None = None,
-    liver_name: str | None = None,
-    vessels_name: str | None = None,
-) -> tuple[Volume, Volume | None, Volume | None]:
-    """The liver mask, vessel mask and CT, checked to lie in the same place."""
-    with ThreadPoolExecutor(1) as pool:  # Inflating takes most of the time, and frees the GIL.
-        scan = None if ct is None else pool.submit(read_placed_volume, Path(ct), series)
-        liver_mask, liver_frame = _read_mask(Path(liver), "liver", liver_name)
-        found = None if vessels is None else _read_mask(Path(vessels), "vessels", vessels_name)
-    image, ct_frame = (None, None) if scan is None else scan.result()
-
-    def check(path: PathLike, role: Role, mask: Volume, frame: str | None) -> None:
-        if frame and ct_frame and frame != ct_frame:
-            raise InputError(
-                f"{path} was drawn on another scan: its frame of reference is not {ct}'s."
-            )
-        if image is not None and _share_inside(mask, image) < 0.5:
-            raise InputError(f"The {role} mask in {path} lies outside the CT {ct}.")
-
-    check(liver, "liver", liver_mask, liver_frame)
-    if vessels is None or found is None:
-        return liver_mask, None, image
-    vessel_mask, vessel_frame = found
-    check(vessels, "vessels", vessel_mask, vessel_frame)
-    if _share_inside(vessel_mask, liver_mask.cropped()) < 0.05:
-        raise InputError(f"The vessels in {vessels} lie outside the liver in {liver}.")
-    if np.array_equal(vessel_mask.array, liver_mask.array):
-        raise InputError(f"{vessels} gives the same mask as {liver}; it must hold the vessels.")
-    return liver_mask, vessel_mask, image
-
-
-def role_of(name: str) -> Role | None:
-    """What a segment of this name is. ``liver_vessels`` is no liver, nor ``liver_tumor`` vessel."""
-    words = _words(name)
-    if re.search(_ELSEWHERE, words):
-        return None
-    return next((role for role, pattern in _ROLES.items() if re.search(pattern, words)), None)
-
-
-def _words(name: str) -> str:
-    return re.sub(r"[\W_\d]+", " ", name.casefold())
-
-
-def _read_mask(path: Path, role: Role, name: str | None) -> tuple[Volume, str | None]:
-    segments = list_segments(path)
-    chosen = _choose(path, segments, role, name) if segments else []
+    if not is_path(path):
+        return _given_mask(read_volume(path), role, name)
+    segments = list_segments(Path(path))
+    chosen = _choose(Path(path), segments, role, name) if segments else []
     mask = _union(chosen)
     if mask is None or not mask.array.any():
         raise InputError(f"The {role} mask in {path} is empty.")
     if role == "liver" and name is None and chosen[0].label_map is not None:
         rest = [each for each in segments if each.label_map is chosen[0].label_map]
         _restore(
-            mask, *(_union([s for s in rest if role_of(s.name) == r]) for r in _ROLES if r != role)
+            mask,
+            *(_union([s for s in rest if segment_role(s) == r]) for r in ("tumour", "vessels")),
         )
-    return mask, chosen[0].frame_of_reference
+    if say and len(segments) > 1:
+        left = sorted((s for s in segments if s not in chosen), key=lambda s: is_telling(s.name))
+        say(f"Taken as the {role}: {_listed(chosen)}. Left out: {_listed(left) or 'nothing'}.")
+    return mask
 
 
-def _choose(path: Path, segments: list[Segment], role: Role, name: str | None) -> list[Segment]:
+def read_anatomy(
+    *,
+    liver: PathLike | Volume,
+    ct: PathLike | Volume | None = None,
+    vessels: PathLike | Volume | None = None,
+    series: str | None = None,
+    liver_name: str | None = None,
+    vessels_name: str | None = None,
+    say: Say | None = None,
+) -> tuple[Volume, Volume | None, Volume | None]:
+    """The liver mask, vessel mask and CT, by `read_mask` and `read_volume`, for an `Anatomy`."""
+    with ThreadPoolExecutor(1) as pool:  # Inflating takes most of the time, and frees the GIL.
+        scan = None if ct is None else pool.submit(read_volume, ct, series)
+        organ = read_mask(liver, "liver", liver_name, say=say)
+        veins = None if vessels is None else read_mask(vessels, "vessels", vessels_name, say=say)
+    if veins is not None and np.array_equal(veins.array, organ.array):
+        raise InputError("`vessels` gives the same mask as `liver`; it must hold the vessels.")
+    return organ, veins, None if scan is None else scan.result()
+
+
+def _given_mask(volume: Volume, role: Role, name: str | None) -> Volume:
+    if volume.array.dtype != bool:
+        segments = unnamed_segments(f"The {role} mask", volume)
+        found = _union(_choose("The volume", segments, role, name)) if segments else None
+        volume = volume.with_array(volume.array > 0) if found is None else found
+    if not volume.array.any():
+        raise InputError(f"The {role} mask is empty.")
+    return volume
+
+
+def _listed(segments: list[Segment]) -> str:
+    more = f" and {len(segments) - _LISTED} more" if len(segments) > _LISTED else ""
+    return ", ".join(map(str, segments[:_LISTED])) + more
+
+
+def _choose(
+    path: Path | str, segments: list[Segment], role: Role, name: str | None
+) -> list[Segment]:
     listing = ", ".join(map(str, segments))
     if name is not None:
         chosen = []
         whole = any(each.name.casefold() == str(name).casefold() for each in segments)
         for part in [str(name)] if whole else str(name).split(","):
             wanted = part.strip().casefold()
-            named = [each for each in segments if each.name.casefold() == wanted]
+            named = [
+                each
+                for each in segments
+                if wanted in {each.name.casefold(), each.alias.casefold()} - {""}
+            ]
             matches = named or [each for each in segments if str(each.value) == wanted]
             if not matches:
                 raise InputError(f"{path} has no segment {part.strip()!r}. It holds: {listing}.")
             chosen += matches
         return chosen
-    chosen = [each for each in segments if role_of(each.name) == role]
+    chosen = [each for each in segments if segment_role(each) == role]
     if role == "liver":
         chosen = [each for each in chosen if each.name.casefold() == "liver"] or chosen
-    telling = "|".join([_ELSEWHERE, *_ROLES.values()])
-    if not chosen and len(segments) == 1 and not re.search(telling, _words(segments[0].name)):
+    if not chosen and len(segments) == 1 and not is_telling(segments[0].name):
         return segments
     if not chosen:
         raise InputError(
             f"{path} has no segment named as the {role}. It holds: {listing}. "
-            f"Choose with {_OPTIONS[role]}."
+            f"Choose with `{_KEYWORDS[role]}`."
         )
     return chosen
 
@@ -143,7 +149,7 @@ def _union(segments: list[Segment]) -> Volume | None:
             finest = min(part.spacing_mm.min() for part in parts)
             grid = Volume.around(np.vstack([part.corners() for part in parts]), max(finest, 0.5))
             first, second = (part.resampled(grid).array > 0.5 for part in parts)
-            joined = grid.with_array(first | second)
+            joined = Volume(first | second, grid.world_from_voxel, joined.frame_of_reference)
     return joined
 
 
@@ -159,11 +165,3 @@ def _restore(liver: Volume, tumour: Volume | None, vessels: Volume | None) -> No
                 padded = np.pad(plane.astype(np.uint8), len(disc))
                 closed = cv2.morphologyEx(padded, cv2.MORPH_CLOSE, disc)
                 plane |= inside & (closed[len(disc) : -len(disc), len(disc) : -len(disc)] > 0)
-
-
-def _share_inside(mask: Volume, box: Volume) -> float:
-    """The share of a mask that lies within another volume's grid."""
-    step = 3 if mask.array[::3, ::3, ::3].any() else 1
-    voxels: Array = np.argwhere(mask.array[::step, ::step, ::step])[:, ::-1] * step
-    places = apply(box.voxel_from_world @ mask.world_from_voxel, voxels)
-    return float(((places > -1) & (places < box.array.shape[::-1])).all(axis=1).mean())

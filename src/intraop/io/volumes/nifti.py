@@ -10,8 +10,8 @@ from defusedxml import ElementTree
 from zlib_ng import gzip_ng
 
 from intraop.errors import InputError
-from intraop.geometry import Volume
-from intraop.geometry.transforms import LPS_FROM_RAS
+from intraop.geometry import Array, Volume
+from intraop.geometry.transforms import LPS_FROM_RAS, apply
 from intraop.io import limits
 from intraop.io.sources import reading
 
@@ -28,6 +28,8 @@ def read_nifti(path: Path) -> Volume:
             raise InputError(f"{path} does not say how it lies in the patient (no sform or qform).")
         mm = {"meter": 1000, "micron": 0.001}.get(header.get_xyzt_units()[0], 1)
         grid = np.diag([mm, mm, mm, 1]) @ LPS_FROM_RAS @ header.get_best_affine()
+        if header["sform_code"] and header["qform_code"]:
+            _check_agreement(path, mm * header.get_sform(), mm * header.get_qform(), sizes[:3])
         if stored.dtype.kind not in "iuf":
             raise ValueError(f"its voxels are of type {stored.dtype}")
         # A slice at a time, since nibabel would fill memory for whatever the header claims.
@@ -60,6 +62,20 @@ def write_nifti(path: Path, volume: Volume) -> None:
     image.set_qform(image.affine, "scanner")
     image.header.set_xyzt_units("mm")
     nibabel.save(image, path)
+
+
+def _check_agreement(path: Path, sform: Array, qform: Array, sizes: tuple[int, ...]) -> None:
+    """ITK and Slicer prefer one of the two matrices, and nibabel the other."""
+    axes = sform[:3, :3] / np.linalg.norm(sform[:3, :3], axis=0)
+    sheared = np.abs(axes.T @ axes - np.eye(3)).max() > 1e-4  # Which a qform cannot be.
+    corners = np.array(list(np.ndindex(2, 2, 2))) * (0 if sheared else sizes)
+    apart = np.linalg.norm(apply(sform, corners) - apply(qform, corners), axis=1).max()
+    if apart > 0.5:
+        raise InputError(
+            f"{path} states two places that are up to {apart:.3g} mm apart (its qform and sform), "
+            "and programs differ in which they take. Load it in Slicer, check it against the CT, "
+            "and save it again."
+        )
 
 
 def _load(path: Path) -> Any:

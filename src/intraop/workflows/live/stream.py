@@ -7,8 +7,6 @@ from queue import SimpleQueue
 from threading import Timer
 from typing import Any, Self
 
-import numpy as np
-
 from intraop import io
 from intraop.errors import InputError, JobError
 from intraop.geometry import Frame, Registration
@@ -91,12 +89,12 @@ class Stream:
             if not session.frames:
                 raise JobError(f"No frame came. {source.diagnosis()}")
         self._close()
-        run = io.Run.of(list(self.kept.values()))
-        run.kind, run.length = "OpenIGTLink", self._last.index + 1
-        run.times_s = np.linspace(0, self._last.time_s or 0, len(run))
-        run.poses = run.chain = None
-        if run.spacing_mm:
-            run.spacing_source = "given by the user" if spacing_given else "stated by the source"
+        run = io.Run.of_stream(
+            list(self.kept.values()),
+            count=self._last.index + 1,
+            duration_s=self._last.time_s or 0,
+            spacing_source="given by the user" if spacing_given else "stated by the source",
+        )
         counts = {name: getattr(source, name) for name in ("dropped", "corrupt", "connections")}
         with self.unsaved.attempt("run.json"):
             stream = {"frames": session.frames, **counts}

@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import tee, zip_longest
-from pathlib import Path
 
 import numpy as np
 
-from intraop.geometry import Curve, LiverEstimate, Registration, Status, WireEstimate
+from intraop.geometry import Array, Curve, LiverEstimate, Registration, Status, Volume, WireEstimate
 from intraop.geometry.transforms import LPS_FROM_RAS
 from intraop.io.annotations.cvat import cvat_text
 from intraop.io.annotations.markups import curve_markups_text
 from intraop.io.plus.writer import write_transform_sequence
 from intraop.io.results.folder import ResultFolder
-from intraop.io.results.transforms import write_itk_transform
-from intraop.io.run import Run
-from intraop.io.sources import Format, PathLike, format_of
+from intraop.io.results.itk_transform import write_itk_transform
+from intraop.io.results.registration import write_registration
+from intraop.io.results.rows import estimate_row
+from intraop.io.run import PLUS_IN_SLICER, Layout, Run
 from intraop.io.tables import format_rows, write_table
 
 _TARGET_COLUMNS = (
@@ -36,12 +36,19 @@ def export_wire(out: ResultFolder, run: Run) -> None:
         return ((e.frame, e.curve if e.status is Status.OK else None) for e in estimates)
 
     # Each gives a piece of text a frame, so in step they need one reading and no memory.
-    first, second, third = tee((e for e in out.estimates() if isinstance(e, WireEstimate)), 3)
+    plus = run.layout.slicer_spacing == PLUS_IN_SLICER
+    estimates = (each for each in out.estimates() if isinstance(each, WireEstimate))
+    first, second, third, *fourth = tee(estimates, 3 + plus)
     texts = {
         "wire.csv": _wire_table(first, run),
         "wire.mrk.json": curve_markups_text(measured(second), run.layout),
         "wire.cvat.xml": cvat_text(measured(third), run),
     }
+    if plus:  # Without SlicerIGSIO, Slicer loads a PLUS recording as a volume, the other way up.
+        stack_of_frames = Layout(len(run), run.size)
+        texts["wire-on-volume.mrk.json"] = curve_markups_text(
+            measured(*fourth), stack_of_frames, on_slices=True
+        )
     with ExitStack() as stack:
         paths = [stack.enter_context(out.file(name)) for name in texts]
         streams = [stack.enter_context(path.open("w", encoding="utf-8")) for path in paths]
@@ -54,29 +61,26 @@ def export_registration(
     out: ResultFolder,
     registration: Registration,
     *,
-    ct: PathLike | None = None,
-    series: str | None = None,
+    ct: Volume | None = None,
     identity: bool = False,
 ) -> None:
-    """``registration.json`` and, unless it failed, ``.tfm`` and for a DICOM ``ct`` ``.dcm``.
+    """``registration.json`` and, unless it failed, ``registration.tfm``.
 
-    ``identity`` copies the patient's name, id and dates from the CT into the DICOM object.
+    With ``identity``, a ``ct`` that was read from DICOM gets ``registration.dcm`` too. That holds
+    the patient's name, id and dates: without them a PACS would file it under a second patient.
     """
-    out.write_registration(registration)
+    with out.file("registration.json") as partial:
+        write_registration(partial, registration)
     if not registration.ok or registration.ct_from_reference is None:
         return
     with out.file("registration.tfm") as partial:
         write_itk_transform(partial, registration.ct_from_reference)
-    if ct is not None and format_of(Path(ct)) in (Format.FOLDER, Format.DICOM):
-        from intraop.io.dicom.index import find_series
+    headers = getattr(ct, "headers", None) if identity else None
+    if headers and all(key in headers[0] for key in ("StudyInstanceUID", "FrameOfReferenceUID")):
         from intraop.io.dicom.registration import write_spatial_registration
 
-        chosen = find_series(Path(ct), "volume", series)[0]
-        if all(chosen.first.header.get(k) for k in ("StudyInstanceUID", "FrameOfReferenceUID")):
-            with out.file("registration.dcm") as partial:
-                write_spatial_registration(
-                    partial, chosen, registration.ct_from_reference, identity
-                )
+        with out.file("registration.dcm") as partial:
+            write_spatial_registration(partial, headers, registration.ct_from_reference)
 
 
 def export_liver(out: ResultFolder) -> None:
@@ -85,20 +89,27 @@ def export_liver(out: ResultFolder) -> None:
     header = ["frame", "time_s", "status", "confidence", "latency_ms"]
     header += [f"m{row}{column}" for row in range(3) for column in range(4)]
     header += [f"target{n + 1}_{name}" for n in range(targets) for name in _TARGET_COLUMNS]
+    header = list(
+        dict.fromkeys(header) | {key: None for e in _liver(out) for key in estimate_row(e)}
+    )
     with out.file("liver.csv") as partial:
-        write_table(partial, header, (_liver_row(e, len(header)) for e in _liver(out)))
+        rows = ([*map(estimate_row(e).get, header)] for e in _liver(out))
+        write_table(partial, header, rows)
+    # Until a frame is ok, the CT waits where it first is or, if none ever is, at the first guess.
+    placed = (e for e in _liver(out) if e.ct_from_reference is not None)
+    first = min(placed, key=lambda e: e.status is not Status.OK, default=None)
     with out.file("transforms.igs.mha") as partial:
         frames = (
-            (
-                e.frame,
-                e.time_s,
-                np.linalg.inv(e.ct_from_reference) @ LPS_FROM_RAS
-                if e.status is Status.OK and e.ct_from_reference is not None
-                else None,
-            )
-            for e in _liver(out)
+            (e.frame, e.time_s, _shown(e) if e.status is Status.OK else None) for e in _liver(out)
         )
-        write_transform_sequence(partial, "CtToReference", frames)
+        write_transform_sequence(partial, "CtToReference", frames, _shown(first))
+
+
+def _shown(estimate: LiverEstimate | None) -> Array:
+    """CtToReference, as Slicer applies it."""
+    if estimate is None or estimate.ct_from_reference is None:
+        return np.eye(4)
+    return np.linalg.inv(estimate.ct_from_reference) @ LPS_FROM_RAS
 
 
 def _liver(out: ResultFolder) -> Iterator[LiverEstimate]:
@@ -119,18 +130,6 @@ def _wire_rows(estimate: WireEstimate, run: Run) -> str:
     points = estimate.curve.points
     columns, row = [np.arange(len(points)), points], start + ",%d,%.2f,%.2f"
     if run.spacing_mm:
-        spacing = (run.spacings_mm and run.spacings_mm[estimate.frame]) or run.spacing_mm
+        spacing = run.spacing_at(estimate.frame) or run.spacing_mm
         columns, row = [*columns, points * spacing], row + ",%.3f,%.3f"
     return format_rows(row, "\n", np.column_stack(columns)) + "\n"
-
-
-def _liver_row(estimate: LiverEstimate, length: int) -> list[object]:
-    row: list[object] = [estimate.frame, estimate.time_s, estimate.status]
-    row += [estimate.confidence, estimate.latency_ms]
-    if estimate.ct_from_reference is not None:
-        row += estimate.ct_from_reference[:3].ravel().tolist()
-        for target in estimate.targets:
-            pixel = [None, None] if target.image_px is None else target.image_px.tolist()
-            row += [*target.reference_mm.tolist(), *pixel]
-            row += [target.plane_distance_mm, target.error_mm]
-    return row + [None] * (length - len(row))

@@ -1,0 +1,1 @@
+"""Tables of poses, as trackers and their loggers export them."""
