@@ -80,7 +80,7 @@ def test_every_way_of_sending_a_pose(style):
     assert [a.frame.index for a in arrivals] == list(range(len(TIMES)))
     for time_s, arrival in zip(TIMES, arrivals, strict=True):
         np.testing.assert_allclose(arrival.frame.reference_from_image, truth(time_s), atol=1e-6)
-        assert (arrival.reference, arrival.stamp) == ("Reference", stamp(time_s))
+        assert (arrival.frame.reference, arrival.stamp) == ("Reference", stamp(time_s))
         assert arrival.frame.time_s == pytest.approx(time_s, abs=1e-5)
 
 
@@ -151,7 +151,7 @@ def test_identity_counts_when_the_source_vouches_for_it():
 
 def test_a_missing_link_is_named_with_what_was_seen():
     problem = assembled([(0, [image(0), transform(0, "ProbeToTracker")])], None)[0].problem
-    assert all(word in problem for word in ("ImageToProbe", "ProbeToTracker", "--calibration"))
+    assert all(word in problem for word in ("ImageToProbe", "ProbeToTracker", "`calibration`"))
 
 
 @pytest.mark.parametrize("change", [{"shape": (50, 48)}, {"DepthMm": "90"}])
@@ -162,18 +162,34 @@ def test_a_change_of_depth_or_size_voids_the_calibration(change):
     arrivals = assembled(
         [(t, [image(t, **settings(n)), transform(t)]) for n, t in enumerate(TIMES)]
     )
-    assert posed(arrivals) == [not 4 <= n < 8 for n in range(len(TIMES))]
-    assert "calibration no longer holds" in arrivals[4].problem
+    conflicts = [arrivals[0].frame.setup.conflict(arrival.frame.setup) for arrival in arrivals]
+    assert [bool(each) for each in conflicts] == [4 <= n < 8 for n in range(len(TIMES))]
+    assert "calibration no longer holds" in conflicts[4]
 
 
-def test_a_repeated_image_keeps_its_pose_until_the_video_counts_as_frozen():
-    times = np.arange(16) / 25
-    arrivals = assembled(
-        [(t, [image(t, seed=min(n, 2)), transform(t)]) for n, t in enumerate(times)]
-    )
-    np.testing.assert_allclose(arrivals[6].frame.reference_from_image, truth(times[2]), atol=1e-6)
-    assert posed(arrivals) == [t - times[2] < 0.3 for t in times]
-    assert arrivals[-1].problem == "The video is frozen."
+def test_a_needle_is_paired_with_the_image_and_when_hidden_holds_nothing_up():
+    needle_from_tip, needle = rigid((0, 0, 0), (0, 0, 150)), rigid((0.5, 0, 1), (7, 8, 9))
+    calibration = CALIBRATION | {("NeedleTip", "Needle"): needle_from_tip}
+    assembler, arrivals = FrameAssembler(Poses(calibration, ["NeedleTip"])), []
+    for n, t in enumerate(TIMES):
+        seen = transform(t, "NeedleToTracker", TRACKER_FROM_REFERENCE @ needle)
+        hidden = transform(t, "NeedleToTracker", np.eye(4))
+        for message in through_tracker(t) + ([seen] if n < 4 else [hidden] if n < 8 else []):
+            assembler.add(message, t)
+            arrivals += assembler.ready(t)
+        arrivals += assembler.ready(t + 0.025)
+        assert len(arrivals) == n + 1
+    assert all(posed(arrivals))
+    for arrival in arrivals[:4]:
+        tip = arrival.frame.tools["NeedleTip"]
+        np.testing.assert_allclose(tip, needle @ needle_from_tip, atol=1e-6)
+    assert all(arrival.frame.tools["NeedleTip"] is None for arrival in arrivals[4:])
+
+
+def test_a_needle_that_is_never_sent_is_named():
+    poses = Poses(CALIBRATION, ["Stylus"])
+    poses.add_transform("ProbeToReference", 0.0, probe_pose(0))
+    assert "'Stylus'; there are Image, Probe, Reference" in poses.missing_tool()
 
 
 def test_time_goes_on_rising_when_the_sources_clock_begins_again():
@@ -251,7 +267,7 @@ def test_a_name_that_was_cut_at_twenty_bytes_is_completed(probe):
     batches = [(t, [image(t), transform(t, f"{probe}ToReference"[:20])]) for t in TIMES]
     last = assembled(batches, {("Image", probe): PROBE_FROM_IMAGE})[-1]
     np.testing.assert_allclose(last.frame.reference_from_image, truth(TIMES[-1]), atol=1e-6)
-    assert last.reference == "Reference"
+    assert last.frame.reference == "Reference"
 
 
 def test_a_name_that_was_cut_beyond_completing_is_said_to_be():

@@ -65,7 +65,7 @@ def test_frozen_video_is_not_ok(plus):
 
 class StillLiver:
     def __init__(self, start):
-        self.start = start
+        self.start = start.ct_from_reference
 
     def update(self, frame):
         target = TargetEstimate(np.array([1.0, 2, 3]), None, None, 1.0)
@@ -133,13 +133,6 @@ def test_a_registration_outlives_a_failed_sweep_and_a_restarted_source(plus, liv
     liver.sweep(Registration(True, 0.9, SECOND))
     assert liver.frame().ct_from_reference is SECOND
     assert liver.sweeps == [(True, 3), (True, 3)]
-
-
-def test_a_sweep_in_the_trackers_frame_does_not_serve_once_a_reference_appears(liver):
-    liver.sweep(Registration(True, 0.9, FIRST), probe="ProbeToTracker")
-    assert liver.frame("ProbeToTracker").status == Status.OK
-    estimate = liver.frame("ProbeToTracker", ["ReferenceToTracker"])
-    assert estimate.status == Status.LOST and "make a new one" in estimate.reason
 
 
 def test_the_transform_moves_the_ct_in_ras_onto_the_patient_and_is_withdrawn_when_stale(liver):

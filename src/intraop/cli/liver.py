@@ -65,6 +65,12 @@ class LiverStart(LiverOptions):
         None
     )
     target_name: Annotated[str | None, Option(help="The target's segment.")] = None
+    needle: Annotated[
+        str | None, Option(metavar="NAME", help="A tracked frame whose origin is a needle's tip.")
+    ] = None
+    needle_axis: Annotated[
+        str, Option(metavar="AXIS", help="The way the needle points in that frame: +z, -x, ...")
+    ] = "+z"
     independent: Annotated[
         bool, Option("--independent", help="Register each frame from the start pose alone.")
     ] = False

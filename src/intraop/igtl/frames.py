@@ -1,4 +1,4 @@
-"""Turns a source's messages into frames, and notices video that is frozen or has changed size."""
+"""Turns a source's messages into frames, each with the poses of its moment."""
 
 import time
 from collections import deque
@@ -13,10 +13,13 @@ from intraop.igtl.poses import Pose, Poses
 from intraop.io import implausible, pixel_size_mm, to_grey
 
 FROZEN_S = 0.3
-"""Frame grabbers repeat images, so video is frozen only when it has not changed for this long."""
+"""X-ray video is frozen when it has not changed for this long. The liver has a rule of its own."""
 
 _PATIENCE_S = 0.15
 """How long an image waits for its transforms."""
+
+_TOOL_PATIENCE_S = 0.02
+"""How long it waits for a needle's, which must never hold up the liver."""
 
 _SETTLE_S = 0.02
 """How long the first image waits in any case, while the names of the transforms become known."""
@@ -36,8 +39,6 @@ class Arrival:
         `time.perf_counter` at its last byte.
     world_from_pixel
         The matrix in the image, by which 3D Slicer places it.
-    reference
-        The name of the frame that its pose leads to.
     problem
         Why no result from it can be ``ok``.
     """
@@ -46,7 +47,6 @@ class Arrival:
     stamp: int
     received: float
     world_from_pixel: Array
-    reference: str | None = None
     problem: str | None = None
 
 
@@ -56,8 +56,6 @@ class _Waiting:
     pose_time_s: float
     until: float
     not_before: float
-    repeated: bool
-    settings: dict[str, str]
 
 
 class FrameAssembler:
@@ -91,8 +89,6 @@ class FrameAssembler:
         self._previous: Arrival | None = None
         self._clock_start_s = 0.0
         self._changed_at = 0.0
-        self._pose = Pose()
-        self._calibrated: tuple[tuple[int, ...], Array, dict[str, str]] | None = None
 
     @property
     def waiting(self) -> bool:
@@ -125,7 +121,10 @@ class FrameAssembler:
                 pose = self.poses.at(image.pose_time_s)
                 if now < (image.until if pose.awaited else image.not_before):
                     return
-                arrival = self._posed(image, pose)
+                tools, awaited = self.poses.tools_at(image.pose_time_s)
+                if awaited and now < arrival.received + _TOOL_PATIENCE_S:
+                    return
+                arrival = _posed(arrival, pose, tools)
             self._waiting.popleft()
             yield arrival
 
@@ -133,29 +132,23 @@ class FrameAssembler:
         pixels, previous = image.pixels[0], self._previous
         matrix = image.world_from_pixel if np.isfinite(image.world_from_pixel).all() else np.eye(4)
         grey = to_grey(pixels[..., :3]) if pixels.shape[2] >= 3 else pixels[..., 0]
-        repeated = previous is not None and np.array_equal(
-            _middle(grey), _middle(previous.frame.image)
-        )
-        if not repeated:
+        before = None if self.poses or previous is None else _middle(previous.frame.image)
+        if before is None or not np.array_equal(_middle(grey), before):
             self._changed_at = received
         frame = Frame(
             grey,
             previous.frame.index + 1 if previous else 0,
             self._session_time(time_s, received),
             None if self.poses else self._spacing_mm or _stated_spacing(matrix),
+            depth_setting=_depth_setting(message, matrix) if self.poses else None,
         )
         problem = "The video is frozen." if received - self._changed_at > FROZEN_S else None
         arrival = Arrival(frame, message.stamp, received, matrix, problem=problem)
         if self.poses:
             self.poses.add_image(message.name, time_s, matrix, message.metadata)
-        settings = {key: value for key, value in message.metadata.items() if "depth" in key.lower()}
-        if message.name == "Image_Image":
-            settings["pixel size"] = str(np.round(pixel_size_mm(matrix), 4))
         until = received + _PATIENCE_S + max(-self._lag_s, 0)
         not_before = received if previous else received + _SETTLE_S
-        self._waiting.append(
-            _Waiting(arrival, time_s - self._lag_s, until, not_before, repeated, settings)
-        )
+        self._waiting.append(_Waiting(arrival, time_s - self._lag_s, until, not_before))
         self._previous = arrival
 
     def _session_time(self, time_s: float, received: float) -> float:
@@ -166,39 +159,29 @@ class FrameAssembler:
             self._clock_start_s = time_s - before - max(received - self._previous.received, 1e-3)
         return round(time_s - self._clock_start_s, 6)
 
-    def _posed(self, image: _Waiting, pose: Pose) -> Arrival:
-        arrival = image.arrival
-        # A repeated image still shows where the probe was when the image was new.
-        if image.repeated and pose.problem is None:
-            pose = self._pose
-        self._pose = pose
-        problem = arrival.problem or pose.problem
-        if problem is None and pose.reference_from_image is not None:
-            problem = self._calibration_problem(image, pose.reference_from_image)
-        if problem or pose.reference_from_image is None:
-            return replace(arrival, problem=problem)
-        frame = replace(
-            arrival.frame,
-            reference_from_image=pose.reference_from_image,
-            spacing_mm=pixel_size_mm(pose.reference_from_image),
-        )
-        return replace(arrival, frame=frame, reference=pose.reference)
 
-    def _calibration_problem(self, image: _Waiting, reference_from_image: Array) -> str | None:
-        shape = image.arrival.frame.image.shape
-        if problem := implausible(reference_from_image, (shape[1], shape[0])):
-            return f"The image's pose cannot be right: {problem}."
-        scale = np.array(pixel_size_mm(reference_from_image))
-        self._calibrated = self._calibrated or (shape, scale, image.settings)
-        first_shape, first_scale, settings = self._calibrated
-        same_settings = all(settings.setdefault(k, v) == v for k, v in image.settings.items())
-        if shape == first_shape and same_settings and np.abs(scale / first_scale - 1).max() < 0.01:
-            return None
-        return (
-            "The depth or image size has changed, so the calibration no longer holds. "
-            f"Set it back: it began at {first_shape[1]}×{first_shape[0]} pixels "
-            f"of {first_scale[1]:.3f} mm."
-        )
+def _posed(arrival: Arrival, pose: Pose, tools: dict[str, Array | None]) -> Arrival:
+    matrix, problem = pose.reference_from_image, pose.problem
+    rows, columns = arrival.frame.image.shape
+    if matrix is not None and (fault := implausible(matrix, (columns, rows))):
+        matrix, problem = None, f"The image's pose cannot be right: {fault}."
+    frame = replace(
+        arrival.frame,
+        reference_from_image=matrix,
+        spacing_mm=None if matrix is None else pixel_size_mm(matrix),
+        reference=pose.reference,
+        tools=tools,
+    )
+    return replace(arrival, frame=frame, problem=problem)
+
+
+def _depth_setting(message: Message, world_from_pixel: Array) -> str | None:
+    """A field named for the depth, as a recording of it is read; or else the stated pixel size."""
+    for key, value in message.metadata.items():
+        if "depth" in key.lower():
+            return " ".join(value.split())[:40].upper()
+    spacing = _stated_spacing(world_from_pixel) if message.name == "Image_Image" else None
+    return spacing and f"{spacing[0]:.4f} {spacing[1]:.4f}"
 
 
 def _refusal(message: Message, image: Image) -> str | None:

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from operator import itemgetter
 
@@ -14,6 +14,7 @@ from intraop.geometry import Array
 from intraop.igtl.messages import NAME_BYTES
 from intraop.io import Chain, find_chain, split_transform_name
 from intraop.io.plus.calibration import Link
+from intraop.io.plus.tools import no_tool, tool_chain
 
 _TOOLS = "ablat|^rf|^mw|microwave|cryo|biopsy|needle|stylus|pointer|temp|gamma"
 _ON_PROBE = re.compile(f"^(?!.*({_TOOLS})).*(image|probe|transducer)", re.IGNORECASE)
@@ -21,6 +22,8 @@ _ON_PROBE = re.compile(f"^(?!.*({_TOOLS})).*(image|probe|transducer)", re.IGNORE
 
 _MAX_LINKS = 64
 _SAME_TIME_S = 0.002
+_TOOL_HELD_S = 0.06
+"""A tool's last pose serves for this long, until a slower tracker sends the next."""
 _MOST_BEHIND_S, _MOST_AHEAD_S = 0.15, 2.0
 """By how much the stamps of transforms may differ from those of images that come with them."""
 
@@ -92,9 +95,14 @@ class Poses:
     Separate transforms serve where they lead from the image to the reference; otherwise the pose
     embedded in the image does. PlusServer embeds a pose even while a marker is hidden, so that
     one counts only when every transform of the probe and the reference is valid at its time.
+
+    ``tools`` names other frames to follow, such as a needle's tip.
     """
 
-    def __init__(self, calibration: Mapping[Link, Array] | None = None) -> None:
+    def __init__(
+        self, calibration: Mapping[Link, Array] | None = None, tools: Collection[str] = ()
+    ) -> None:
+        self._tools: dict[str, Chain | None] = dict.fromkeys(tools)
         self._calibration = dict(calibration or {})
         self._sent: dict[Link, _History] = {}
         self._embedded: dict[Link, _History] = {}
@@ -174,6 +182,29 @@ class Poses:
             return Pose(problem="The transforms of this image do not make a pose.")
         return Pose(pose, self._chain.frames[-1])
 
+    def tools_at(self, time_s: float) -> tuple[dict[str, Array | None], bool]:
+        """Each tool's pose in the image's reference frame, and whether a newer one is due."""
+        poses: dict[str, Array | None] = dict.fromkeys(self._tools)
+        awaited = False
+        for name, chain in self._tools.items():
+            values = {}
+            for link in chain.moving if chain else ():
+                history, value = self._sent[link], None
+                if history.reaches(time_s):
+                    value = None if history.clock_offset_s(time_s) else history.at(time_s)
+                elif history.samples and (age_s := time_s - history.samples[-1][0]) < 0.15:
+                    awaited = True
+                    value = history.samples[-1][1] if age_s < _TOOL_HELD_S else None
+                if value is not None:
+                    values[link] = value
+            poses[name] = chain.pose(values) if chain else None
+        return poses, awaited
+
+    def missing_tool(self) -> str | None:
+        """Why a tool has never been tracked, if one has not."""
+        names = [name for name, chain in self._tools.items() if chain is None]
+        return no_tool(names[0], self._sent, self._calibration) if names and self._chain else None
+
     def _completed(self, name: str) -> Link | None:
         """The link of a name that fills the header's field, and so may have lost its end."""
         link = split_transform_name(name)
@@ -216,6 +247,9 @@ class Poses:
                 continue
             if self._chain is None or self._chain.frames[-1] != chain.frames[-1]:
                 self._chain, self._needed = chain, {link: histories[link] for link in chain.moving}
+        for name in self._tools:
+            goal = self._chain.frames[-1] if self._chain else "Reference"
+            self._tools[name] = tool_chain(name, goal, self._sent, self._calibration)
         if self._chain and any(link not in self._sent for link in self._needed):
             places = {"Tracker", self._chain.frames[-1], *self._probe_frames()}
             self._witnesses = [

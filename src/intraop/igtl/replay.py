@@ -59,8 +59,9 @@ def frame_messages(run: Run, frame: Frame, stamp: int) -> list[Message]:
     name, pose = "Image_Image", frame.reference_from_image
     if run.reference_name:
         name = f"Image_{run.reference_name}"
-        links = links or {("Image", run.reference_name): pose}
-    fields, transforms = {}, []
+        poses = {"Image": pose, **frame.tools}
+        links = links or {(source, run.reference_name): each for source, each in poses.items()}
+    fields, transforms = {"Depth": frame.depth_setting} if frame.depth_setting else {}, []
     for link, matrix in links.items():
         transform = "To".join(link)
         fields[f"{transform}TransformStatus"] = "INVALID" if matrix is None else "OK"

@@ -17,6 +17,7 @@ from intraop.io.metaimage_nrrd import read_header
 from intraop.io.plus.calibration import read_calibration
 from intraop.io.plus.poses import calibrated
 from intraop.io.plus.sequence import open_sequence
+from intraop.io.plus.tools import with_tool
 from intraop.io.pose_tables.matching import with_pose_table
 from intraop.io.run import Images, Link, Run, Scale, Tracking
 from intraop.io.sources import Format, PathLike, files_in, format_of, is_path, stem_of
@@ -32,6 +33,7 @@ def read(
     fps: float | None = None,
     spacing_mm: float | tuple[float, float] | None = None,
     series: str | None = None,
+    tool: str | None = None,
 ) -> Run:
     """Open an X-ray run or an ultrasound recording. Its frames are decoded on use.
 
@@ -48,6 +50,8 @@ def read(
         size of a tracked recording always comes from its calibration.
     series
         Which run of a DICOM folder. Without it, the error lists them.
+    tool
+        A tracked coordinate frame, such as a needle's tip, to put in each frame's ``tools``.
 
     Examples
     --------
@@ -64,7 +68,7 @@ def read(
     run = _with_sound_times(run) if fps is None else replace(run, times_s=np.arange(len(run)) / fps)
     if sizes and (run.poses is None or np.allclose(run.spacing_mm or 1, 1, atol=1e-3)):
         run = replace(run, scale=Scale((sizes[0], sizes[1]), "given by the user"))
-    return run
+    return with_tool(run, tool, fixed) if tool else run
 
 
 def _with_sound_times(run: Run) -> Run:
@@ -93,7 +97,10 @@ def _in_memory(source: Sequence[Frame] | ArrayLike, fixed: Mapping[Link, Array])
         return calibrated(run, fixed)
     if fixed and run.poses is not None and run.spacing_mm is None:  # The poses are the probe's.
         probe = {("Probe", run.reference_name or "Reference"): run.poses}
-        return calibrated(replace(run, tracking=Tracking(transforms=probe)), fixed)
+        return calibrated(
+            replace(run, tracking=replace(run.tracking, poses=None, chain=None, transforms=probe)),
+            fixed,
+        )
     return run
 
 

@@ -89,12 +89,15 @@ class Tracking:
         Every tracked transform, as the file holds it.
     depth_settings
         The scanner's depth at each frame, if it was recorded.
+    tools
+        ``reference_from_tool`` of the needle, by its name, if one was asked for.
     """
 
     poses: Array | None = None
     chain: str | None = None
     transforms: Mapping[Link, Array] = field(default_factory=dict)
     depth_settings: Sequence[str | None] | None = None
+    tools: Mapping[str, Array] = field(default_factory=dict)
     fault: str = "it is not a tracked recording. Give a PLUS sequence, or images with a CSV"
 
 
@@ -129,10 +132,11 @@ class Run(LazyFrames):
         )
         tracking = Tracking(fault="its frames have no reference_from_image")
         if any(pose is not None for pose in poses):
-            matrices = [np.full((4, 4), np.nan) if pose is None else pose for pose in poses]
+            names = dict.fromkeys(name for f, _ in bare for name in f.tools)
+            tools = {name: _stacked([f.tools.get(name) for f, _ in bare]) for name in names}
             chain = f"Image > {next((f.reference for f, _ in bare if f.reference), 'Reference')}"
             depths = [f.depth_setting for f, _ in bare]
-            tracking = Tracking(np.array(matrices), chain, depth_settings=depths)
+            tracking = Tracking(_stacked(poses), chain, depth_settings=depths, tools=tools)
         return cls(
             Path("frames"),
             "frames in memory",
@@ -185,6 +189,7 @@ class Run(LazyFrames):
             self.images.field(index) if self.images.field else None,
             reference=self.reference_name,
             depth_setting=depths[index] if depths else None,
+            tools={name: _valid(each[index]) for name, each in self.tracking.tools.items()},
         )
 
     @property
@@ -254,10 +259,7 @@ class Run(LazyFrames):
 
     def links(self, index: int) -> dict[Link, Array | None]:
         """The tracked transforms of one frame; ``None`` for one that is not valid."""
-        return {
-            link: matrices[index] if np.isfinite(matrices[index]).all() else None
-            for link, matrices in self.transforms.items()
-        }
+        return {link: _valid(matrices[index]) for link, matrices in self.transforms.items()}
 
     def require_poses(self) -> None:
         if self.poses is None:
@@ -266,3 +268,11 @@ class Run(LazyFrames):
     def require_one_size(self) -> None:
         if self.images.mixed_sizes:
             raise InputError(f"{self.path} holds pictures of several sizes, so it is not one run.")
+
+
+def _stacked(matrices: Sequence[Array | None]) -> Array:
+    return np.array([np.full((4, 4), np.nan) if each is None else each for each in matrices])
+
+
+def _valid(matrix: Array) -> Array | None:
+    return matrix if np.isfinite(matrix).all() else None

@@ -65,10 +65,6 @@ class NeedleGuide:
         self._core_depth_mm = np.append(-field.array[core], 0)
         self._breaths = _Breaths()
 
-    def reset(self) -> None:
-        """Forget the breaths seen so far, as after a new registration."""
-        self._breaths = _Breaths()
-
     def update(self, frame: Frame, estimate: LiverEstimate) -> LiverEstimate:
         """The frame's estimate with its ``needle`` and each target's ``needle_*`` figures."""
         self._breaths.add(estimate)

@@ -16,7 +16,7 @@ from intraop.geometry.transforms import apply
 from intraop.igtl.replay import replay
 from intraop.igtl.server import Server
 from intraop.io.sources import PathLike
-from intraop.simulate.ultrasound import Exam, liver_case
+from intraop.simulate.ultrasound import Exam, liver_case, needle
 from intraop.simulate.xray import wire_case
 from intraop.workflows.job import Job
 from intraop.workflows.live.liver import live_liver
@@ -88,8 +88,9 @@ class _Cases:
 
     def liver(self) -> Result:
         options = self._options("liver")
+        options["needle"] = needle.NAME
         with self._progress.stage("Generating a liver"):
-            exam = liver_case(self._job["seed"], self._job["frames"])
+            exam = liver_case(self._job["seed"], self._job["frames"], needle=True)
             assert exam.ct is not None
             volumes = {"ct": exam.ct, "liver": exam.liver, "vessels": exam.vessels}
             for option, volume in (volumes | {"target": exam.tumour}).items():

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from intraop import io
 from intraop.errors import InputError
-from intraop.geometry import Array, Device, Method, Registration
+from intraop.geometry import Array, Device, Method, ProbeSetup, Registration
 from intraop.io.sources import PathLike
 from intraop.report.liver import liver_section
 from intraop.report.redact import Redaction
@@ -91,6 +91,8 @@ def track_liver(
     sweep: RunLike | None = None,
     start: PathLike | Registration | Array | None = None,
     target: VolumeLike | ArrayLike | None = None,
+    needle: str | None = None,
+    needle_axis: str = "+z",
     independent: bool = False,
     calibration: CalibrationLike | None = None,
     fps: float | None = None,
@@ -121,6 +123,9 @@ def track_liver(
         an ITK transform or ``ct_from_reference`` (4, 4).
     target
         A tumour mask, or points (n, 3) in the CT in LPS millimetres, to locate in every frame.
+    needle, needle_axis
+        The name of a tracked coordinate frame whose origin is a needle's tip, and the axis along
+        which it points. Each estimate then has the figures of `NeedleGuide`.
     independent
         Register each frame from the start alone, with no memory of the others.
     truth
@@ -151,20 +156,23 @@ def track_liver(
     with Job(
         "liver track", track_liver, locals(), EXPORTS + (() if sweep is None else REGISTRATION)
     ) as job:
-        run = io.read(recording, calibration=calibration, fps=fps)
+        run = io.read(recording, calibration=calibration, fps=fps, tool=needle)
         run.require_poses()
-        (pose, targets), patient = read_start(job), Patient(job)
+        begun, patient = read_start(job), Patient(job)
+        targets, guide = patient.targets(), patient.needle_guide()
+        _require_same_set_up(patient.sweep, begun, run, job)
         job.begin(run, patient.model_paths)
         registration, sections = None, []
         if patient.sweep:
-            _require_same_set_up(patient.sweep, run, job)
             registration, section = patient.register_recorded(patient.sweep)
-            pose, sections = registration.ct_from_reference, [section]
-        assert pose is not None
+            begun, sections = registration, [section]
+        assert begun and begun.ct_from_reference is not None
+        pose = begun.ct_from_reference
         with progress.stage("Getting ready"):
-            tracker = patient.new_tracker(targets, pose)
+            tracker = patient.new_tracker(targets, begun)
         for frame in progress.steps(run, "Tracking the liver", len(run)):
-            job.add(tracker.update(frame))
+            estimate = tracker.update(frame)
+            job.add(guide.update(frame, estimate) if guide else estimate)
         if job.folder:
             io.export_liver(job.folder)
         with progress.stage("Writing the report"):
@@ -178,15 +186,24 @@ def track_liver(
             return job.finish([job.describe(section, run), *sections], registration=registration)
 
 
-def _require_same_set_up(sweep: io.Run, recording: io.Run, job: Job) -> None:
-    first, second = (named(name, job[name]) for name in ("sweep", "recording"))
-    if sweep.reference_name != recording.reference_name:
+def _require_same_set_up(
+    sweep: io.Run | None, start: Registration | None, recording: io.Run, job: Job
+) -> None:
+    """End the job at once, in place of a result in which every frame is lost for this reason."""
+    earlier = _first_and_last_setups(sweep) if sweep else [start.setup] if start else []
+    later = _first_and_last_setups(recording)
+    conflicts = [
+        first and second and first.conflict(second) for first in earlier for second in later
+    ]
+    if conflicts and all(conflicts):
+        source = "sweep" if sweep else "start"
         raise InputError(
-            f"The poses of {first} lead to {sweep.reference_name}, but those of "
-            f"{second} to {recording.reference_name}. Record both with the same markers."
+            f"{named('recording', job['recording'])} was not made with the set-up of "
+            f"{named(source, job[source])}. {conflicts[0]}"
         )
-    if sweep.size != recording.size and job["calibration"] is not None:
-        raise InputError(
-            f"The images of {first} and {second} differ in size, so "
-            f"{named('calibration', job['calibration'])} cannot be the calibration of both."
-        )
+
+
+def _first_and_last_setups(run: io.Run) -> list[ProbeSetup | None]:
+    assert run.valid is not None
+    posed = run.valid.nonzero()[0].tolist()
+    return [run[index].setup for index in posed[:1] + posed[-1:]]

@@ -3,6 +3,8 @@
 from intraop import io, liver
 from intraop.errors import InputError, JobError
 from intraop.geometry import Array, Registration
+from intraop.io.results import transforms
+from intraop.liver.targets import target_points
 from intraop.report.page import Section
 from intraop.report.sweep import sweep_section
 from intraop.workflows.arguments import named
@@ -69,21 +71,28 @@ class Patient:
         drawn = self._job.reporting and registration.ct_from_reference is not None
         return sweep_section(registration, sweep.vessels() if drawn else None, self.anatomy)
 
-    def new_tracker(self, targets: Array | None, start: Array) -> liver.LiverTracker:
+    def targets(self) -> Array | None:
+        """The points of ``target``, refused now if they lie outside the liver."""
+        job = self._job
+        if job["target"] is None:
+            return None
+        points = io.read_targets(job["target"], job["target_name"], say=job.progress.note)
+        return target_points(points, self.anatomy)
+
+    def needle_guide(self) -> liver.NeedleGuide | None:
+        name = self._job["needle"]
+        return liver.NeedleGuide(self.anatomy, name, self._job["needle_axis"]) if name else None
+
+    def new_tracker(self, targets: Array | None, start: Registration) -> liver.LiverTracker:
         options = {name: self._job[name] for name in ("method", "independent", "model", "device")}
         tracker = liver.LiverTracker(self.anatomy, start, targets=targets, **options)
         tracker.warm_up()
         return tracker
 
 
-def read_start(job: Job) -> tuple[Array | None, Array | None]:
-    """The registration in ``start`` and the points of ``target``, where they are given."""
-    start, target = job["start"], job["target"]
+def read_start(job: Job) -> Registration | None:
+    """The registration in ``start``, if one is given."""
+    start = job["start"]
     if start is not None and job["sweep"] is not None:
         raise InputError("Give `sweep` or `start`, not both.")
-    return (
-        None if start is None else io.read_transform(start),
-        None
-        if target is None
-        else io.read_targets(target, job["target_name"], say=job.progress.note),
-    )
+    return None if start is None else transforms.read_start(start)

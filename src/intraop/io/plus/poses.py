@@ -13,11 +13,7 @@ from intraop.io.run import Link, Run, Scale, pixel_size_mm
 
 def calibrated(run: Run, fixed: Mapping[Link, Array], usable: Array | None = None) -> Run:
     """``run`` with poses, or with the reason why it has none. Only ``usable`` frames get one."""
-    moving = {
-        link: matrices
-        for link, matrices in run.transforms.items()
-        if _varies(matrices) or not (link in fixed or link[::-1] in fixed)
-    }
+    moving = moving_links(run, fixed)
     # PLUS keeps the calibration of the whole image when it crops a recording.
     start = "CroppedImage" if any("CroppedImage" in link for link in moving) else "Image"
     try:
@@ -35,6 +31,15 @@ def calibrated(run: Run, fixed: Mapping[Link, Array], usable: Array | None = Non
         scale=Scale(pixel_size_mm(poses[valid.argmax()]), f"calibration ({chain})"),
         tracking=replace(run.tracking, poses=poses, chain=str(chain)),
     )
+
+
+def moving_links(run: Run, fixed: Mapping[Link, Array]) -> dict[Link, Array]:
+    """The run's transforms, without constant ones that the calibration replaces."""
+    return {
+        link: matrices
+        for link, matrices in run.transforms.items()
+        if _varies(matrices) or not (link in fixed or link[::-1] in fixed)
+    }
 
 
 def _poses(chain: Chain, moving: Mapping[Link, Array], usable: Array, run: Run) -> Array:

@@ -18,8 +18,9 @@ _START = "ObjectType = Image\nNDims = 3\nDimSize = "
 class SequenceRecorder:
     """Records frames as ``NAME.igs.mhd`` and ``NAME.igs.raw``, which open after a kill too.
 
-    With ``tracked``, each frame's pose is stored as ImageToReference. A sequence has one image
-    size, so a change starts ``NAME-2.igs.mhd``. No existing file is replaced. ``claim`` turns
+    With ``tracked``, each frame's pose is stored as ImageToReference (or to whichever frame it
+    leads), and its tools' likewise. A sequence has one image size,
+    so a change starts ``NAME-2.igs.mhd``. No existing file is replaced. ``claim`` turns
     each file's name into its path, for an owner that keeps a list of them.
     """
 
@@ -31,15 +32,14 @@ class SequenceRecorder:
         self._claim = claim or self.path.with_name
         self._files = ExitStack()
         self._form: object = None
-        self._held = np.eye(4)
+        self._held: dict[str, Array] = {}
+        self._reference: str | None = None
 
     def add(self, frame: Frame) -> None:
         image = frame.image.astype(frame.image.dtype.newbyteorder("<"), order="C", copy=False)
         form = image.shape, image.dtype, None if self.tracked else frame.spacing_mm
-        pose = frame.reference_from_image
-        self._held = self._held if pose is None else pose
-        # Slicer shows a pose whatever its status, so a hidden probe stays where it was.
-        poses = {"ImageToReference": (self._held, pose is not None)} if self.tracked else {}
+        poses = self._poses(frame) if self.tracked else {}
+        depth = {"Depth": frame.depth_setting} if frame.depth_setting else {}
         with writing(self.path):
             if form != self._form:
                 self._begin(image, form[2])
@@ -48,7 +48,7 @@ class SequenceRecorder:
             self._pixels.flush()
             # Every state on the way is a whole file: readers stop at the first ending, which
             # stands until all that replaces it is there, and count frames by DimSize.
-            entry = _frame_fields(self._count, frame.index, frame.time_s, poses).encode()
+            entry = _frame_fields(self._count, frame.index, frame.time_s, poses, **depth).encode()
             block, kept = entry + self._ending, len(self._ending)
             self._put(self._end + kept, block[kept:])
             self._put(self._end, block[:kept])
@@ -66,6 +66,18 @@ class SequenceRecorder:
 
     def __exit__(self, *details: object) -> None:
         self.close()
+
+    def _poses(self, frame: Frame) -> dict[str, tuple[Array, bool]]:
+        """There are none before the first pose, which tells the name of the reference frame."""
+        if frame.reference_from_image is not None:
+            self._reference = frame.reference or "Reference"
+        poses = {"Image": frame.reference_from_image, **frame.tools} if self._reference else {}
+        # Slicer shows a pose whatever its status, so what is hidden stays where it was.
+        self._held |= {name: pose for name, pose in poses.items() if pose is not None}
+        return {
+            f"{name}To{self._reference}": (self._held.get(name, np.eye(4)), pose is not None)
+            for name, pose in poses.items()
+        }
 
     def _begin(self, image: Array, spacing_mm: tuple[float, float] | None) -> None:
         self._files.close()
@@ -132,8 +144,9 @@ def _frame_fields(
     time_s: float | None,
     transforms: Mapping[str, tuple[Array, bool]],
     image_status: str = "OK",
+    **others: str,
 ) -> str:
-    fields: dict[str, object] = {"FrameNumber": number}
+    fields: dict[str, object] = {"FrameNumber": number, **others}
     for name, (matrix, valid) in transforms.items():
         fields[f"{name}Transform"] = " ".join(map(str, matrix.ravel().tolist()))
         fields[f"{name}TransformStatus"] = "OK" if valid else "INVALID"

@@ -62,6 +62,21 @@ def estimate_to_json(estimate: AnyEstimate) -> dict[str, Any]:
     return line
 
 
+def needle_figures(estimate: LiverEstimate | None) -> dict[str, Any]:
+    """The ``needle`` and ``targets`` of a line, for guidance: with no figure unless it is ok."""
+    if estimate is None:
+        return {"status": str(Status.LOST), "needle": None, "targets": []}
+    line = estimate_to_json(estimate)
+    figures = {"status": line["status"], "needle": line.get("needle"), "targets": []}
+    for target in line.get("targets", ()):
+        figures["targets"].append(
+            {k: v for k, v in target.items() if k.startswith(("needle", "err"))}
+        )
+    if estimate.status != Status.OK:
+        figures |= {"needle": None, "targets": [dict.fromkeys(each) for each in figures["targets"]]}
+    return figures
+
+
 def _figures(part: TargetEstimate | NeedleEstimate, guided: bool) -> dict[str, Any]:
     figures = vars(part).items()
     return {name: rounded(v, 3) for name, v in figures if guided or not name.startswith("needle_")}
@@ -69,7 +84,8 @@ def _figures(part: TargetEstimate | NeedleEstimate, guided: bool) -> dict[str, A
 
 def _from_figures(kind: type[Part], figures: dict[str, Any]) -> Part:
     known: dict[str, Any] = {f.name: figures[f.name] for f in fields(kind) if f.name in figures}
-    return kind(**known | {name: np.array(v) for name, v in known.items() if isinstance(v, list)})
+    known |= {name: np.array(value) for name, value in known.items() if isinstance(value, list)}
+    return kind(**known)
 
 
 def estimate_from_json(line: dict[str, Any]) -> AnyEstimate:

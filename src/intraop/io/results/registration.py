@@ -1,10 +1,12 @@
 """``registration.json``."""
 
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from intraop.geometry import Registration
+from intraop.geometry import ProbeSetup, Registration
 from intraop.io.results.estimates import FORMAT, check_format, rounded
 from intraop.io.results.record import json_text
 from intraop.io.sources import read_json, reading
@@ -19,6 +21,8 @@ def write_registration(path: Path, registration: Registration) -> None:
     }
     if registration.reason:
         document["reason"] = registration.reason
+    if registration.setup:
+        document["setup"] = asdict(registration.setup)
     path.write_text(json_text(document), encoding="utf-8")
 
 
@@ -35,4 +39,12 @@ def read_registration(path: Path) -> Registration:
             document.get("confidence", float(ok)),
             None if matrix is None and not ok else np.array(matrix, dtype=float),
             document.get("reason"),
+            _setup(document["setup"]) if document.get("setup") else None,
         )
+
+
+def _setup(stored: dict[str, Any]) -> ProbeSetup:
+    (columns, rows), (x, y) = map(int, stored["size"]), map(float, stored["spacing_mm"])
+    if not (x > 0 and y > 0):
+        raise ValueError("its set-up has a pixel size that is not above 0")
+    return ProbeSetup((columns, rows), (x, y), stored.get("reference"), stored.get("depth_setting"))

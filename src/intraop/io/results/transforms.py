@@ -5,7 +5,7 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from intraop.errors import InputError
-from intraop.geometry import Array
+from intraop.geometry import Array, Registration
 from intraop.geometry.transforms import LPS_FROM_RAS, is_rigid
 from intraop.io.results.itk_transform import read_itk_transform
 from intraop.io.results.registration import read_registration
@@ -29,6 +29,18 @@ def read_transform(path: PathLike | ArrayLike) -> Array:
         source = path if is_path(path) else "The matrix"
         raise InputError(f"{source} does not hold a rigid 4×4 transform (a rotation and a shift).")
     return matrix
+
+
+def read_start(start: PathLike | Registration | ArrayLike) -> Registration:
+    """As `read_transform`, with all else that a ``registration.json`` holds."""
+    if isinstance(start, Registration):
+        return start
+    matrix = read_transform(start)
+    if is_path(start):
+        path = Path(start, "registration.json") if Path(start).is_dir() else Path(start)
+        if format_of(path) is Format.JSON:
+            return read_registration(path)
+    return Registration(True, 1.0, matrix)
 
 
 def _in_file(path: Path) -> Array:

@@ -41,6 +41,8 @@ def live_liver(
     sweep: RunLike | None = None,
     start: PathLike | Registration | Array | None = None,
     target: VolumeLike | ArrayLike | None = None,
+    needle: str | None = None,
+    needle_axis: str = "+z",
     independent: bool = False,
     calibration: CalibrationLike | None = None,
     method: Method = "default",
@@ -74,16 +76,19 @@ def live_liver(
         Job("live liver", live_liver, locals(), EXPORTS + REGISTRATION) as job,
         Stream(job, True) as stream,
     ):
-        poses = Poses(None if calibration is None else io.read_calibration(calibration))
-        (pose, targets), patient = read_start(job), Patient(job)
+        fixed = None if calibration is None else io.read_calibration(calibration)
+        poses = Poses(fixed, [needle] if needle else [])
+        begun, patient = read_start(job), Patient(job)
+        targets, guide = patient.targets(), patient.needle_guide()
         new_tracker = partial(patient.new_tracker, targets)
         job.begin(models=patient.model_paths)
         registration, sections = None, []
         if patient.sweep:
             registration, section = patient.register_recorded(patient.sweep)
-            pose, sections = registration.ct_from_reference, [section]
+            begun, sections = registration, [section]
+        pose = begun.ct_from_reference if begun else None
         with progress.stage("Getting ready"):  # With no start yet, only to compile.
-            tracker = new_tracker(np.eye(4) if pose is None else pose)
+            tracker = new_tracker(begun or Registration(True, 1.0, np.eye(4)))
             page = stream.open_page(
                 LiverScreen(patient.anatomy, 0 if targets is None else len(targets))
             )
@@ -106,7 +111,7 @@ def live_liver(
             register=patient.register,
             new_tracker=new_tracker,
             on_registration=keep,
-            reference=patient.sweep.reference_name if patient.sweep else None,
+            guide=guide,
             recording=stream.recording,
             ahead_s=ahead_ms / 1000,
         )

@@ -1,5 +1,6 @@
 """The liver, live: sweeps on request, and tracking from the last one that matched."""
 
+import json
 from collections.abc import Callable
 from concurrent.futures import Future
 
@@ -9,8 +10,9 @@ from intraop.errors import InputError, JobError
 from intraop.geometry import Array, Frame, LiverEstimate, Registration, Status
 from intraop.geometry.transforms import LPS_FROM_RAS
 from intraop.igtl.frames import Arrival
-from intraop.igtl.messages import Content, Points, Transform
-from intraop.liver import LiverTracker, Sweep
+from intraop.igtl.messages import Content, Points, Text, Transform
+from intraop.io.results.estimates import needle_figures
+from intraop.liver import LiverTracker, NeedleGuide, Sweep
 from intraop.liver.threads import in_background
 from intraop.workflows.live.recording import Recording
 from intraop.workflows.live.session import Estimate
@@ -20,7 +22,7 @@ MAX_SWEEP_FRAMES = 1800
 
 
 class LiverTask:
-    """Sends ``CtToReference`` and the targets.
+    """Sends ``CtToReference``, the targets and the needle's figures.
 
     Parameters
     ----------
@@ -30,8 +32,8 @@ class LiverTask:
         Make an empty sweep, find its place in the CT, and make a warmed tracker from that place.
     on_registration
         Hears of every sweep that matches, and of failures until one has.
-    reference
-        The name of the frame that ``tracker`` was registered in, where that is known.
+    guide
+        Adds the figures of a needle, if there is one.
     ahead_s
         Also send ``CtToReferenceAhead``, predicted for this long after each frame.
     """
@@ -42,20 +44,19 @@ class LiverTask:
         *,
         new_sweep: Callable[[], Sweep],
         register: Callable[[Sweep], Registration],
-        new_tracker: Callable[[Array], LiverTracker],
+        new_tracker: Callable[[Registration], LiverTracker],
         on_registration: Callable[[Registration, Sweep], None] = lambda registration, sweep: None,
-        reference: str | None = None,
+        guide: NeedleGuide | None = None,
         recording: Recording | None = None,
         ahead_s: float = 0.0,
     ) -> None:
-        self._tracker, self._reference, self._ahead_s = tracker, reference, ahead_s
+        self._tracker, self._guide, self._ahead_s = tracker, guide, ahead_s
         self._new_sweep, self._register, self._new_tracker = new_sweep, register, new_tracker
         self._on_registration = on_registration
         self.recording = recording or Recording()
         self.commands = {"start sweep": self._start_sweep, "stop sweep": self._stop_sweep}
         self.note = ""
         self._sweep: Sweep | None = None
-        self._sweep_reference: str | None = None
         self._sweeps = 0
         self._has_targets = False
         self._search: Future[tuple[Sweep, Registration, LiverTracker | None]] | None = None
@@ -71,7 +72,7 @@ class LiverTask:
         if tracker or not self._tracker:
             self._on_registration(registration, sweep)
         if tracker:
-            self._tracker, self._reference = tracker, self._sweep_reference
+            self._tracker = tracker
             self.note = f"Sweep {self._sweeps} matched, confidence {registration.confidence:.2f}."
         else:
             kept = " The last good registration is kept." if self._tracker else ""
@@ -87,13 +88,8 @@ class LiverTask:
             return self.lost(frame, "Searching the CT for the sweep.")
         if self._tracker is None:
             return self.lost(frame, "There is no registration yet: make a sweep.")
-        if self._reference and arrival.reference not in (None, self._reference):
-            return self.lost(
-                frame,
-                f"Poses now lead to {arrival.reference}, but the sweep was made in "
-                f"{self._reference}: make a new one.",
-            )
-        return self._tracker.update(frame)
+        estimate = self._tracker.update(frame)
+        return self._guide.update(frame, estimate) if self._guide else estimate
 
     def lost(self, frame: Frame, reason: str) -> LiverEstimate:
         return LiverEstimate(
@@ -101,7 +97,14 @@ class LiverTask:
         )
 
     def contents(self, estimate: Estimate | None, arrival: Arrival) -> dict[str, Content]:
-        if not isinstance(estimate, LiverEstimate) or estimate.ct_from_reference is None:
+        liver = estimate if isinstance(estimate, LiverEstimate) else None
+        contents = self._liver_contents(liver)
+        if self._guide:  # Always sent, so that no client is left showing an old figure.
+            contents["NeedleGuidance"] = Text(json.dumps(needle_figures(liver)))
+        return contents
+
+    def _liver_contents(self, estimate: LiverEstimate | None) -> dict[str, Content]:
+        if estimate is None or estimate.ct_from_reference is None:
             return {"Targets": Points({})} if self._has_targets else {}
         targets = {f"Target{n}": t.reference_mm for n, t in enumerate(estimate.targets, start=1)}
         contents: dict[str, Content] = {"CtToReference": _for_slicer(estimate.ct_from_reference)}
@@ -118,15 +121,13 @@ class LiverTask:
         if self._search:
             self.note = "The last sweep is still being searched for; start again when it is done."
             return
-        self._sweep, self._sweep_reference = self._new_sweep(), None
+        self._sweep = self._new_sweep()
         self._sweeps += 1
         self.recording.begin(f"sweep{self._sweeps}")
         self.note = f"Sweep {self._sweeps} has started."
 
     def _add_to_sweep(self, sweep: Sweep, arrival: Arrival) -> None:
-        self._sweep_reference = self._sweep_reference or arrival.reference
-        if arrival.reference and arrival.reference == self._sweep_reference:
-            sweep.add(arrival.frame)
+        sweep.add(arrival.frame)
         self.note = f"Sweep {self._sweeps} has {len(sweep)} frames so far."
         if len(sweep) >= MAX_SWEEP_FRAMES:
             self._stop_sweep()
@@ -144,8 +145,7 @@ class LiverTask:
     def _find(self, sweep: Sweep) -> tuple[Sweep, Registration, LiverTracker | None]:
         try:
             registration = self._register(sweep)
-            start = registration.ct_from_reference
-            tracker = self._new_tracker(start) if registration.ok and start is not None else None
+            tracker = self._new_tracker(registration) if registration.ok else None
         except (InputError, JobError) as error:
             return sweep, Registration(False, 0.0, None, str(error)), None
         return sweep, registration, tracker
