@@ -19,8 +19,9 @@ _LABELS = {"Liver": (90, 200, 120), "Vessel": (70, 150, 255), "Liver boundary": 
 
 
 def enhanced_section(enhanced: "Enhanced", reference: Frame) -> Section:
-    """The box around the wire, in the ``reference`` frame and in the average."""
-    points, reach = enhanced.curve.points, max(reference.image.shape) / 12
+    """The box around the markers or the wire, in the ``reference`` frame and in the average."""
+    points = enhanced.curve.points if enhanced.markers is None else enhanced.markers
+    reach = min(reference.image.shape) / 12
     left, top = np.maximum(points.min(axis=0) - reach, 0).astype(int)
     right, bottom = (points.max(axis=0) + reach).astype(int)
     single, average = (image[top:bottom, left:right] for image in (reference.image, enhanced.image))
@@ -33,9 +34,13 @@ def enhanced_section(enhanced: "Enhanced", reference: Frame) -> Section:
         f"Average of {count} frames": window(average),
         "The whole average": Window([enhanced.image])(enhanced.image),
     }
-    verdict = f"{count} frames were moved onto the wire of frame {enhanced.reference} and averaged."
+    aligned_on = "wire" if enhanced.markers is None else "two markers"
+    verdict = f"{count} frames were aligned on the {aligned_on} of frame {enhanced.reference}."
+    if enhanced.markers is None:
+        verdict += " No pair of markers was found, so a stent that the wire slides through blurs."
     figures = [{"title": t, "image": data_url(shrink(p, 1024))} for t, p in pictures.items()]
-    return Section("Enhanced guidewire", Status.OK, verdict, figures=figures)
+    title = "Enhanced guidewire" if enhanced.markers is None else "Enhanced stent"
+    return Section(title, Status.OK, verdict, figures=figures)
 
 
 def segmented_figure(frame: Frame, labels: Array, keep_text: bool) -> dict[str, str]:
