@@ -74,7 +74,9 @@ def test_wire_track_from_a_later_frame_then_score_and_enhance(intraop, demo, tmp
     assert [line["frame"] for line in lines(out)] == list(range(36))
     assert not names(out) & {"report.html", "overlay.mp4"}
     scores = json.loads(intraop("wire", "score", out, truth, "--json").out)
-    assert scores["frames"] == 36 and scores["metrics"]["curve_px"]["median"] < 1
+    assert (scores["frames"], scores["given_frames"]) == (35, [10]) and scores["metrics"][
+        "curve_px"
+    ]["median"] < 1
     assert re.search(r"curve_px +0\.00", intraop("wire", "score", truth, truth).out)
 
     assert intraop("wire", "enhance", run, out, "-o", tmp_path / "enhanced").status == 0
@@ -210,7 +212,7 @@ def test_liver_score(intraop, tmp_path):
         ("wire track xray.igs.mhd --spacing-mm 0,25", "decimal point"),
         ("wire track xray.igs.mhd --method best", "best"),
         ("wire track xray.igs.mhd --model landmarks.csv", "landmarks.csv"),
-        ("wire track xray.igs.mhd --init wire-truth.jsonl --ends 1,2 30,40", "not both"),
+        ("wire track xray.igs.mhd --crop 0,0,600,400", "--crop (0, 0, 600, 400) reaches outside"),
         ("wire enhance sweep.igs.mhd ../wire", "another run"),
         ("liver track breathing.igs.mhd --liver liver.nii.gz", "--sweep"),
         ("liver register xray.igs.mhd --liver liver.nii.gz --ct ct.nii.gz", "no probe poses"),

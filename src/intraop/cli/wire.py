@@ -30,6 +30,10 @@ class WireOptions(NetworkOptions):
         tuple[str, str] | None,
         Option(metavar="X,Y X,Y", help="A pixel near each end: catheter tip, then wire tip."),
     ] = None
+    crop: Annotated[
+        str | None,
+        Option(metavar="L,T,R,B", help="The X-ray's box on a screen, if it is not found rightly."),
+    ] = None
     spacing_mm: Annotated[
         str | None, Option(metavar="MM", help="The pixel size at the patient: one number, or X,Y.")
     ] = None
@@ -39,7 +43,7 @@ class WireOptions(NetworkOptions):
 class WireStart:
     init: Annotated[
         Path | None,
-        file_option("The wire in some frames: frames.jsonl lines, markups, CVAT or CSV."),
+        file_option("The wire in some frames: corrections.jsonl, markups, CVAT or CSV."),
     ] = None
     method: Method = "default"
 
@@ -73,7 +77,7 @@ class WireEnhanceOptions(FolderOptions):
 class WireScoreOptions:
     tracked: TrackedPath
     truth: Annotated[
-        Path, Argument(metavar="TRUTH", help="The true wire in some frames, in any form of --init.")
+        Path, Argument(metavar="TRUTH", help="The true wire, from catheter to tip, as for --init.")
     ]
     truth_frame: Annotated[
         int | None, Option(min=0, help="The frame of a true curve that names none.")
@@ -88,7 +92,7 @@ class WireScoreOptions:
 def track(options: WireTrackOptions) -> None:
     """Follow the wire through a run.
 
-    It starts from --init or --ends, or with neither finds the wire by itself.
+    It starts from --init and --ends, or with neither finds the wire by itself.
     """
     from intraop.cli import terminal
 
@@ -105,7 +109,7 @@ def detect(options: WireDetectOptions) -> None:
 
 @command(app, "enhance")
 def enhance(options: WireEnhanceOptions) -> None:
-    """Average a tracked run so that a faint wire stands out."""
+    """Average a tracked run so that a stent or a faint wire stands out."""
     from intraop.cli import terminal
 
     terminal.run(intraop.enhance_wire, options)

@@ -3,6 +3,7 @@
 pydicom, nibabel, h5py and trimesh are imported only when a file needs them, for a quick start.
 """
 
+from intraop.io.annotations.corrections import Corrections, read_corrections
 from intraop.io.annotations.curves import read_curves, read_wire_labels
 from intraop.io.annotations.points import Landmarks, read_landmarks, read_points, read_targets
 from intraop.io.exports import export_liver, export_registration, export_wire
@@ -29,6 +30,7 @@ from intraop.io.volumes.masks import read_anatomy, read_mask
 
 __all__ = [
     "Chain",
+    "Corrections",
     "Landmarks",
     "Layout",
     "ResultFolder",
@@ -49,6 +51,7 @@ __all__ = [
     "read",
     "read_anatomy",
     "read_calibration",
+    "read_corrections",
     "read_curves",
     "read_estimates",
     "read_landmarks",

@@ -49,6 +49,13 @@ def end_points(ends: str | ArrayLike | None) -> Array | None:
     return None if ends is None else numbers("ends", ends, (4,), "180,82 405,330").reshape(2, 2)
 
 
+def crop_box(crop: str | ArrayLike | None) -> list[int] | None:
+    """Left, top, right and bottom."""
+    if crop is None:
+        return None
+    return [round(side) for side in numbers("crop", crop, (4,), "200,300,712,812").tolist()]
+
+
 def pixel_size(spacing_mm: str | ArrayLike | None) -> tuple[float, float] | None:
     """``(x, y)`` from one number or two."""
     if spacing_mm is None:

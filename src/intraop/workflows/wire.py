@@ -1,16 +1,18 @@
 """Tracking and detecting a guidewire in a recorded run."""
 
-from collections.abc import Iterable, Sequence
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from intraop import io, wire
-from intraop.geometry import Curve, Device, Method, WireEstimate
+from intraop.geometry import Curve, Device, Frame, Method, WireEstimate
 from intraop.io.sources import PathLike
 from intraop.report.redact import Redaction
 from intraop.report.video import write_videos
 from intraop.report.wire import wire_section
-from intraop.workflows.arguments import CurvesLike, RunLike, end_points, pixel_size
+from intraop.workflows.arguments import CurvesLike, RunLike, crop_box, end_points, pixel_size
 from intraop.workflows.job import Job, summary
 from intraop.workflows.progress import SILENT, Progress
 from intraop.workflows.result import Result
@@ -22,7 +24,8 @@ def track_wire(
     *,
     init: CurvesLike | None = None,
     init_frame: int | None = None,
-    ends: ArrayLike | None = None,
+    ends: ArrayLike | Mapping[int, ArrayLike] | None = None,
+    crop: Sequence[int] | str | None = None,
     method: Method = "default",
     fps: float | None = None,
     spacing_mm: float | tuple[float, float] | str | None = None,
@@ -46,11 +49,14 @@ def track_wire(
         A file or folder, a sequence of `Frame`, or images ``[frame, row, column]``.
     init
         The wire in some frames: a file, pixels ``(x, y)`` of shape (n, 2), or a dict of those by
-        frame. Every frame is tracked from the nearest of them.
+        frame. They are those frames' results. A report's ``corrections.jsonl`` may hold clicks too.
+        Every frame is tracked from the nearest that is drawn or clicked.
     init_frame
         The frame of a curve that names none.
     ends
-        A pixel ``(x, y)`` near each end of the wire in the first frame.
+        A pixel ``(x, y)`` near each end of the wire: in the first frame, or in a dict by frame.
+    crop
+        The X-ray image's ``(left, top, right, bottom)`` on a screen. Without it, it is looked for.
     fps, spacing_mm
         Supply or replace the frame rate, and the pixel size: one number, or ``(x, y)``.
     truth
@@ -69,19 +75,29 @@ def track_wire(
     >>> tips = [e.curve.points[-1] for e in result.estimates if e.status == "ok"]
     """
     with Job("wire track", track_wire, locals(), EXPORTS) as job:
-        frames, clicks = _read(job), end_points(ends)
-        given = {} if init is None else io.read_curves(init, frames, init_frame)
+        frames, box = _read(job), crop_box(crop)
+        given = io.Corrections() if init is None else io.read_corrections(init, frames, init_frame)
+        typed = ends if isinstance(ends, Mapping) else {} if ends is None else {0: ends}
+        given.ends |= {i: two for i, each in typed.items() if (two := end_points(each)) is not None}
         _prepare(job, frames, method)
+        job.put_on_record(given_frames=sorted(given.curves))
         estimates = wire.track_run(
-            frames, given, ends=clicks, method=method, model=model, device=device
+            frames,
+            given.curves,
+            ends=given.ends,
+            crop=box,
+            method=method,
+            model=model,
+            device=device,
         )
-        return _collect(job, frames, estimates, "Tracking the wire", truth)
+        return _collect(job, frames, estimates, "Tracking the wire", given, truth)
 
 
 def detect_wire(
     run: RunLike,
     *,
     ends: ArrayLike | None = None,
+    crop: Sequence[int] | str | None = None,
     fps: float | None = None,
     spacing_mm: float | tuple[float, float] | str | None = None,
     series: str | None = None,
@@ -104,10 +120,10 @@ def detect_wire(
     >>> (estimate,) = intraop.detect_wire([image], no_report=True).estimates
     """
     with Job("wire detect", detect_wire, locals(), EXPORTS) as job:
-        frames, clicks = _read(job), end_points(ends)
+        frames, clicks, box = _read(job), end_points(ends), crop_box(crop)
         _prepare(job, frames)
-        estimates = wire.detect_run(frames, ends=clicks, model=model, device=device)
-        return _collect(job, frames, estimates, "Finding the wire")
+        estimates = wire.detect_run(frames, ends=clicks, crop=box, model=model, device=device)
+        return _collect(job, frames, estimates, "Finding the wire", io.Corrections())
 
 
 def _read(job: Job) -> io.Run:
@@ -123,6 +139,15 @@ def _prepare(job: Job, run: io.Run, method: Method = "default") -> None:
     with job.progress.stage("Getting ready"):
         tracker.warm_up()
     job.begin(run, tracker.model_paths)
+    job.put_on_record(pixels=pixel_digest(run))
+
+
+def pixel_digest(run: Sequence[Frame]) -> str:
+    """Tells a run by the greys of a few frames, whatever file or type holds them."""
+    digest = hashlib.sha256()
+    for index in np.unique(np.linspace(0, len(run) - 1, 5).astype(int)).tolist():
+        digest.update(np.asarray(run[index].image, "<f4").tobytes())
+    return digest.hexdigest()[:32]
 
 
 def _collect(
@@ -130,6 +155,7 @@ def _collect(
     run: io.Run,
     estimates: Iterable[WireEstimate],
     label: str,
+    given: io.Corrections,
     truth: Sequence[Curve | None] | None = None,
 ) -> Result:
     progress = job.progress
@@ -142,15 +168,24 @@ def _collect(
             if job.folder:
                 export(job.folder, run, signals)
     if not job.reporting:
-        return job.finish([job.describe(summary("Guidewire", job.estimates()), run)])
+        section = summary("Guidewire", job.estimates())
+        section.notes += given.notes
+        return job.finish([job.describe(section, run)])
     redaction = Redaction(run, job["keep_text"])
     if job.folder:
         drawn = progress.steps(job.estimates(), "Writing the video", len(run))
         write_videos(job.folder, run, drawn, redaction, signals)
     with progress.stage("Writing the report"):
         section = wire_section(
-            job.estimates, run, redaction, spacing_mm=run.spacing_mm, signals=signals, truth=truth
+            job.estimates,
+            run,
+            redaction,
+            spacing_mm=run.spacing_mm,
+            signals=signals,
+            truth=truth,
+            corrections=given.lines(),
         )
+        section.notes += given.notes
         if run.times_s is None:
             section.notes.append("Breathing and heartbeat need the frame rate: pass --fps.")
         return job.finish([job.describe(section, run)])

@@ -14,13 +14,18 @@ from intraop.workflows.arguments import RunLike, named
 from intraop.workflows.job import Job
 from intraop.workflows.progress import SILENT, Progress
 from intraop.workflows.result import Result, as_result
+from intraop.workflows.wire import pixel_digest
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class EnhancedResult(Result):
-    """A `Result` with the average as ``image``: floats ``[row, column]`` in the run's greys."""
+    """A `Result` with the average as ``image``: floats ``[row, column]`` in the run's greys.
+
+    ``alignment`` says whether the frames were aligned on ``"markers"`` or on the ``"wire"``.
+    """
 
     image: Array
+    alignment: str
 
 
 def enhance_wire(
@@ -36,7 +41,9 @@ def enhance_wire(
     keep_text: bool = False,
     progress: Progress = SILENT,
 ) -> EnhancedResult:
-    """Average a tracked run so that a faint wire stands out, as ``intraop wire enhance`` does.
+    """Average a tracked run so that a stent or wire stands out, as ``intraop wire enhance`` does.
+
+    The frames are aligned on a balloon's two markers if the wire carries them, or else on the wire.
 
     Parameters
     ----------
@@ -56,7 +63,9 @@ def enhance_wire(
         frames, result = io.read(run, series=series), as_result(tracked)
         frames.require_one_size()
         layout = "input" in result.record and layout_of(result.record["input"])
-        if layout and (layout.frames, layout.size) != (len(frames), frames.size):
+        other_size = layout and (layout.frames, layout.size) != (len(frames), frames.size)
+        # Where the record has no digest, `enhance` still checks that the curves lie on a wire.
+        if other_size or result.record.get("pixels") not in (None, pixel_digest(frames)):
             raise InputError(
                 f"{named('tracked', tracked)} was tracked in another run than {named('run', run)}."
             )
@@ -73,7 +82,12 @@ def enhance_wire(
         covered = frames.map_images(redaction.cover)
         enhanced = wire.enhance(covered, curves, frame, count)
         job.begin(frames)
-        job.put_on_record(reference_frame=enhanced.reference, averaged_frames=enhanced.frames)
+        job.put_on_record(
+            reference_frame=enhanced.reference,
+            averaged_frames=enhanced.frames,
+            alignment=enhanced.alignment,
+            markers_px=enhanced.markers if enhanced.markers is None else enhanced.markers.round(2),
+        )
         if job.folder:
             pictures = {"png": Window([enhanced.image])(enhanced.image), "tif": enhanced.image}
             for suffix, picture in pictures.items():
@@ -81,4 +95,6 @@ def enhance_wire(
                     io.write_picture(path, picture)
         section = job.describe(enhanced_section(enhanced, covered[enhanced.reference]), frames)
         section.notes += redaction.notes
-        return EnhancedResult(**vars(job.finish([section])), image=enhanced.image)
+        return EnhancedResult(
+            **vars(job.finish([section])), image=enhanced.image, alignment=enhanced.alignment
+        )

@@ -3,13 +3,25 @@
 import numpy as np
 
 from intraop import io, wire
+from intraop.geometry import WireEstimate
 
-EXPORTS = ("wire.csv", "wire.mrk.json", "wire-on-volume.mrk.json", "wire.cvat.xml", "motion.csv")
+EXPORTS = (
+    "wire.csv",
+    "wire.mrk.json",
+    "wire-on-volume.mrk.json",
+    "wire.cvat.xml",
+    "motion.csv",
+    "tip.csv",
+)
 
 
 def export(out: io.ResultFolder, run: io.Run, signals: wire.MotionSignals | None) -> None:
-    """Write the result in other programs' formats, and the wire's motion where it can be told."""
+    """Write the result in other programs' formats, its tip, and its motion if that can be told."""
     io.export_wire(out, run)
+    estimates = (each for each in out.estimates() if isinstance(each, WireEstimate))
+    with out.file("tip.csv") as path:
+        tips = wire.tip_table(estimates, run.spacing_mm)
+        io.write_table(path, wire.TIP_COLUMNS, (list(row.values()) for row in tips))
     if signals is None:
         return
     columns = {"time_s": signals.time_s}

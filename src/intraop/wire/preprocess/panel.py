@@ -53,7 +53,7 @@ class Box(NamedTuple):
     def holds(self, points: Array, margin: float = 0.0) -> Array:
         """Whether each point ``(x, y)`` is in the box, or within ``margin`` of it."""
         middle = np.add(self[:2], self[2:]) / 2 - 0.5
-        return (abs(points - middle) <= self.size / 2 + margin).all(axis=-1)
+        return np.asarray((abs(points - middle) <= self.size / 2 + margin).all(axis=-1))
 
     def covers(self, other: "Box") -> bool:
         """Whether ``other`` lies in the box, but for the few pixels by which a box may jitter."""

@@ -1,5 +1,7 @@
 """A live session of the guidewire."""
 
+from collections.abc import Sequence
+
 from numpy.typing import ArrayLike
 
 from intraop import io
@@ -9,7 +11,7 @@ from intraop.io.sources import PathLike
 from intraop.report.live import WireScreen
 from intraop.report.wire import wire_section
 from intraop.wire import WireTracker, motion_signals
-from intraop.workflows.arguments import CurvesLike, end_points, pixel_size
+from intraop.workflows.arguments import CurvesLike, crop_box, end_points, pixel_size
 from intraop.workflows.job import Job, summary
 from intraop.workflows.live.stream import Attendant, Stream, until_interrupted
 from intraop.workflows.live.wire_task import WireTask
@@ -29,6 +31,7 @@ def live_wire(
     seconds: float | None = None,
     init: CurvesLike | None = None,
     ends: ArrayLike | None = None,
+    crop: Sequence[int] | str | None = None,
     method: Method = "default",
     spacing_mm: float | tuple[float, float] | str | None = None,
     model: PathLike | None = None,
@@ -66,15 +69,20 @@ def live_wire(
         If no frame came or, once the session has ended, if something could not be saved.
     """
     with Job("live wire", live_wire, locals(), EXPORTS) as job, Stream(job, False) as stream:
-        given = {} if init is None else io.read_curves(init)
-        first = given[min(given)] if given else None
+        first, clicks = None, end_points(ends)
+        if init is not None:
+            given = io.read_corrections(init)
+            start = min({*given.curves, *given.ends})
+            first = given.curves.get(start)
+            clicks = given.ends[start] if first is None and clicks is None else clicks
         tracker = WireTracker(
-            first, ends=end_points(ends), method=method, model=model, device=device
+            first, ends=clicks, crop=crop_box(crop), method=method, model=model, device=device
         )
         assembler = FrameAssembler(image_name=image, spacing_mm=pixel_size(spacing_mm))
         with progress.stage("Getting ready"):
             tracker.warm_up()
         job.begin(models=tracker.model_paths)
+        job.put_on_record(given_frames=[0] if first else [])
         stream.open_page(WireScreen())
         run = stream.follow(WireTask(tracker, stream.recording), assembler, spacing_mm is not None)
         with progress.stage("Writing the results"):
