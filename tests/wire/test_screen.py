@@ -58,6 +58,12 @@ def test_the_panel_is_found_among_writing_and_buttons(run, grey, spoil):
     assert find_panel([screen]) == pytest.approx((203, 301, 715, 813), abs=5 * (spoil == "jpeg"))
 
 
+def test_the_panel_is_found_on_a_backdrop_that_fades(run):
+    screen = np.repeat(np.linspace(20, 90, 1080).astype(np.uint8)[:, None], 1920, axis=1)
+    screen[300:812, 200:712] = run.frames[0].image
+    assert find_panel([screen]) == (200, 300, 712, 812)
+
+
 def test_a_bare_or_blank_image_is_its_own_panel(run):
     assert find_panel([run.frames[0].image]) == (0, 0, 512, 512)
     assert find_panel([np.zeros((300, 400))]) == (0, 0, 400, 300)

@@ -14,8 +14,10 @@ JITTER = 8
 
 _CELLS = 128  # about this many along the screen's shorter side
 _SMALLEST_PANEL = 120  # pixels
-_FILLED = 0.6  # of its box. A round field fills 0.79.
+_FILLED = 0.35  # of its box. Compression leaves parts of an X-ray even.
 _EVEN_LINE = 0.9  # of a row or column that has one grey, if it is no part of a panel
+_APART = 24  # pixels, over which no X-ray stays the same
+_THUMBNAIL = 0.2  # of the screen's shorter side
 _RIVAL = 0.25  # of the largest panel's area
 _LIVE = 3.0  # times the change in any other panel
 
@@ -99,7 +101,8 @@ def find_panels(image: Array) -> list[Box]:
         if area >= _FILLED * columns * rows:
             box = Box(*(cell * np.array([x, y, x + columns, y + rows])).tolist())
             panels |= set(_split(image, _grown(image, box, grey_level), grey_level))
-    ranked = sorted(panels, key=lambda box: (-box.size.prod(), box))
+    large = (box for box in panels if box.size.max() > _THUMBNAIL * min(image.shape))
+    ranked = sorted(large, key=lambda box: (-box.size.prod(), box))
     return [box for box in ranked if box.size.prod() >= _RIVAL * ranked[0].size.prod()]
 
 
@@ -152,8 +155,12 @@ def _split(image: Array, box: Box, grey_level: float) -> Iterator[Box]:
 
 def _uneven(image: Array, grey_level: float) -> Array:
     """The start and stop of each long stretch of columns that are not of one grey."""
-    ranked = np.sort(image[:: max(len(image) // 100, 1)].astype(np.float32), axis=0)
-    most = int(_EVEN_LINE * len(ranked))
+    lines = image[:: max(len(image) // 100, 1)].astype(np.float32)
+    ranked, most = np.sort(lines, axis=0), int(_EVEN_LINE * len(lines))
     uneven = (ranked[most:] - ranked[:-most]).min(axis=0) > 4.5 * grey_level
+    # A backdrop that fades from top to bottom has the same column over and over.
+    differs = (abs(lines[:, _APART:] - lines[:, :-_APART]) > grey_level).mean(axis=0) > 0.05
+    uneven[_APART:] &= differs
+    uneven[:-_APART] &= differs
     stretches = np.flatnonzero(np.diff(uneven, prepend=False, append=False)).reshape(-1, 2)
     return stretches[np.diff(stretches)[:, 0] >= _SMALLEST_PANEL]

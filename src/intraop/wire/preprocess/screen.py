@@ -51,7 +51,8 @@ class Screen:
         # Until a frame has shown something, as after blank ones, each is a new try.
         if kept and same and not due and self._dark_lines:
             return [kept]
-        before, now = self._dark_lines, dark_lines(box.of(image))
+        middle = _middle(box.of(image))
+        before, now = self._dark_lines, dark_lines(middle)
         turned = before * now < 0 and min(abs(before), abs(now)) > _CLEARLY
         if kept and same and self.settled and not turned:
             return [kept]
@@ -60,7 +61,7 @@ class Screen:
             return [kept if kept and same else usual]
         tries = [usual]
         # Over an X-ray that may be either way, a white trace or pointer is no sign of a negative.
-        doubtful = now < _MAYBE_LIGHT and not _has_white_marks(box.of(image))
+        doubtful = now < _MAYBE_LIGHT and not _has_white_marks(middle)
         if now < -_CLEARLY or doubtful or near is not None:
             tries.insert(0 if now < -_CLEARLY else 1, replace(usual, inverted=True))
         if (box.size > usual.size).all():
@@ -105,7 +106,7 @@ def dark_lines(image: Array) -> float:
     Devices, vessels and the edges of bones all absorb, so it is above zero in an X-ray as
     fluoroscopy shows it, and changes sign in its negative.
     """
-    zoom = min(256 / max(image.shape), 1)
+    zoom = min(192 / max(image.shape), 1)
     small = cv2.resize(image.astype(np.float32), None, None, zoom, zoom, cv2.INTER_AREA)
     smooth, width = cv2.GaussianBlur(small, (0, 0), 0.7), np.ones((5, 5), np.uint8)
     dark, light = (
@@ -114,6 +115,12 @@ def dark_lines(image: Array) -> float:
     )
     floor = 1e-4 * float(np.ptp(small))
     return float(np.log((dark + floor) / (light + floor)) or 1e-9) if floor else 0.0
+
+
+def _middle(image: Array) -> Array:
+    """Without the margins, where borders and the field's rim draw lines of their own."""
+    rows, columns = np.array(image.shape) // 8
+    return image[rows:-rows, columns:-columns]
 
 
 def _has_white_marks(image: Array) -> bool:
