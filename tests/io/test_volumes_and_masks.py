@@ -281,7 +281,7 @@ def test_masks_that_cannot_serve(tmp_path):
 def test_each_tumour_is_a_target(tmp_path):
     mask = TUMOUR.copy()
     mask[:2, :3, :3] = True
-    targets = read_targets(write(tmp_path / "t.nii", mask.astype("u1")))
+    targets = read_targets(write(tmp_path / "t.nii", mask.astype("u1"))).centres()
     assert np.allclose(targets, [[-19.2, 35.7, -108.75], [-12, 39.55, -98.75]], atol=1e-4)
 
 

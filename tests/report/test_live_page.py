@@ -15,6 +15,7 @@ from intraop.igtl.replay import replay
 from intraop.igtl.server import Server
 from intraop.report import live
 from intraop.report.live import LivePage, Moment, WireScreen
+from intraop.simulate.ultrasound import liver_case
 from intraop.workflows.live import session as session_module
 from tests.report.browser import eventually
 
@@ -129,3 +130,29 @@ def test_clicks_choose_the_wire_and_buttons_steer_the_session(browser, patient, 
         has_status(browser, "Ended")
     last = list(io.read_estimates(tmp_path))[-1]
     assert np.median(last.curve.project(wires[1])[0]) < 2
+
+
+@pytest.fixture(scope="module")
+def exam():
+    exam = liver_case(1, frames=4, fps=4, size=(400, 300), needle=True)
+    return exam, list(exam.frames)
+
+
+def test_a_liver_is_fused_and_guided_only_while_ok(browser, patient, exam, tmp_path):
+    (exam, frames), options = exam, {"out": tmp_path, "needle": "NeedleTip"}
+    options |= {"liver": exam.liver, "vessels": exam.vessels, "ct": exam.ct}
+    options |= {"target": exam.tumour, "start": exam.sweep_truth}
+    with replayed(intraop.live_liver, frames, **options) as session:
+        browser.open(session.page.address)
+        numbers = browser.wait_for("document.body.className === 'ok' && $('.numbers').innerText")
+        assert "to go" in numbers and "miss, ±" in numbers
+        browser.wait_for("shown.state.shot.marks[0].some((each) => each.target && each.dashed)")
+        browser.click("Blend")
+        assert browser.box(".ct")["width"] == 0
+        browser.press("b")
+        assert browser.box(".ct")["width"] > 200 and browser.box("footer")["bottom"] <= 640
+
+        browser.click("Start sweep")
+        browser.wait_for("$('footer button').textContent.startsWith('stop sweep')")
+        assert browser.text(".numbers") == ""
+        assert not any("mm" in text for text in browser.value("$('.pane canvas').texts"))

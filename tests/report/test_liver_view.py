@@ -14,7 +14,7 @@ from intraop.liver import Anatomy, NeedleGuide
 from intraop.report.liver import liver_section
 from intraop.report.liver_screen import LiverScreen
 from intraop.report.redact import Redaction
-from intraop.report.tumours import Tumour
+from intraop.report.tumours import tumours_in
 from tests.report.test_liver_page import VEIN, ball
 
 CT_FROM_REFERENCE = rigid((0.3, -1.1, 0.5), (40, 10, -90))
@@ -29,7 +29,7 @@ def anatomy():
 
 @pytest.fixture(scope="module")
 def tumours():
-    return [Tumour(ball(TARGET, 10))]
+    return tumours_in(ball(TARGET, 10), 5)
 
 
 def tracked(anatomy, tip, direction, status=Status.OK):

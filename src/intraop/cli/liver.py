@@ -65,6 +65,7 @@ class LiverStart(LiverOptions):
         None
     )
     target_name: Annotated[str | None, Option(help="The target's segment.")] = None
+    margin_mm: Annotated[float, Option(help="The margin to draw around each tumour.")] = 5.0
     needle: Annotated[
         str | None, Option(metavar="NAME", help="A tracked frame whose origin is a needle's tip.")
     ] = None

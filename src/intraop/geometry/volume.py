@@ -64,20 +64,29 @@ class Volume:
         """World positions of the non-zero voxels, shape (n, 3)."""
         return apply(self.world_from_voxel, np.argwhere(self.array)[:, ::-1])
 
-    def centres(self) -> Array:
-        """The centre of each connected part of a mask, largest first, shape (n, 3).
+    def parts(self) -> list["Volume"]:
+        """Each connected part of a mask in a box of its own, largest first.
 
         Specks beside a larger part are left out.
         """
         from scipy import ndimage  # Slow to import.
 
         mask = self.cropped()
-        parts, _ = ndimage.label(mask.array, np.ones((3, 3, 3)))
-        sizes = np.bincount(parts.ravel())[1:] * abs(np.linalg.det(mask.world_from_voxel))
-        least = min(_SPECK_MM3, sizes.max(initial=0))
-        order = [part + 1 for part in np.argsort(-sizes) if sizes[part] >= least]
-        centres = np.reshape(ndimage.center_of_mass(parts > 0, parts, order), (-1, 3))
-        return apply(mask.world_from_voxel, centres[:, ::-1])
+        labels, _ = ndimage.label(mask.array, np.ones((3, 3, 3)))
+        sizes = np.bincount(labels.ravel())[1:] * abs(np.linalg.det(mask.world_from_voxel))
+        least, boxes = min(_SPECK_MM3, sizes.max(initial=0)), ndimage.find_objects(labels)
+        return [
+            Volume(
+                np.pad(labels[boxes[n]] == n + 1, 1),
+                mask.world_from_voxel @ affine(np.eye(3), [s.start - 1 for s in boxes[n][::-1]]),
+            )
+            for n in np.argsort(-sizes)
+            if sizes[n] >= least
+        ]
+
+    def centres(self) -> Array:
+        """The centre of each of a mask's `parts`, shape (n, 3)."""
+        return np.reshape([part.points().mean(axis=0) for part in self.parts()], (-1, 3))
 
     def cropped(self, margin: int = 1) -> "Volume":
         """The box of non-zero voxels, and ``margin`` voxels around it where the grid has them."""

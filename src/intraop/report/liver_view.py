@@ -10,9 +10,9 @@ from intraop.report.marks import Mark, Shot, mark, millimetres, pointer
 from intraop.report.needle_view import guidance, needle_marks
 from intraop.report.pictures import data_url
 from intraop.report.slices import Slice, Slicer
-from intraop.report.tumours import Tumour
+from intraop.report.tumours import MOST_SHOWN, Tumour
 
-_MOST_TARGETS, _MOST_NOTES = 20, 4
+_MOST_NOTES = 4
 
 
 class LiverView:
@@ -59,7 +59,7 @@ class LiverView:
     def _tumour_marks(self, plane: Slice, count: int) -> list[Mark]:
         return [
             mark("target", loop, "loop", target=number, dashed=is_margin)
-            for number, tumour in enumerate(self._tumours[: min(count, _MOST_TARGETS)], start=1)
+            for number, tumour in enumerate(self._tumours[:count], start=1)
             for is_margin, loops in zip((False, True), tumour.outlines(plane), strict=True)
             for loop in loops
         ]
@@ -68,7 +68,7 @@ class LiverView:
 def _targets(estimate: LiverEstimate, size: tuple[int, ...], radii_mm: list[float]) -> list[Mark]:
     """Each has its number and its colour. The first few also have their figures."""
     marks = []
-    for number, target in enumerate(estimate.targets[:_MOST_TARGETS], start=1):
+    for number, target in enumerate(estimate.targets[:MOST_SHOWN], start=1):
         if target.image_px is None or target.plane_distance_mm is None:
             continue
         off_plane, error = (

@@ -6,6 +6,7 @@ import numpy as np
 
 from intraop.geometry import Array, LiverEstimate, NeedleEstimate, Status, TargetEstimate
 from intraop.report.marks import Mark, flat, mark, millimetres, pointer
+from intraop.report.tumours import MOST_SHOWN
 
 _SHAFT_MM, _AHEAD_MM = 150.0, 150.0
 _SIDES = np.array([["right", "left"], ["front", "back"], ["feet", "head"]])
@@ -62,7 +63,7 @@ def guidance(estimate: LiverEstimate, radii_mm: list[float]) -> list[dict[str, A
             "offset_mm": flat(axes @ turn @ (target.reference_mm - needle.tip_mm)),
             "sides": sides,
         }
-        for number, target in enumerate(estimate.targets, start=1)
+        for number, target in enumerate(estimate.targets[:MOST_SHOWN], start=1)
     ]
     for each, radius_mm in zip(figures, radii_mm, strict=False):
         each["radius_mm"] = round(radius_mm, 1)

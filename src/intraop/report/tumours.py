@@ -6,15 +6,14 @@ from intraop.geometry import Array, Volume
 from intraop.geometry.fields import blurred, signed_distance
 from intraop.report.slices import Slice
 
-MARGIN_MM = 5.0
+MAX_MARGIN_MM, MOST_SHOWN = 30.0, 20
 _SPARE_MM = 4.0
 
 
 class Tumour:
     """From a mask in the CT. ``distance`` is in millimetres to its surface, negative inside."""
 
-    def __init__(self, mask: Volume, margin_mm: float = MARGIN_MM) -> None:
-        mask = mask.cropped()
+    def __init__(self, mask: Volume, margin_mm: float) -> None:
         self.margin_mm, self._far_mm = margin_mm, margin_mm + _SPARE_MM
         grid = Volume.around(mask.corners(), 1.0, self._far_mm)
         self.distance = blurred(signed_distance(mask.resampled(grid), self._far_mm), 0.6)
@@ -29,3 +28,8 @@ class Tumour:
             return [], []
         own, margin = ((0.5 + (level - distance) / 4).clip(0, 1) for level in (0, self.margin_mm))
         return plane.outlines(own), plane.outlines(margin)
+
+
+def tumours_in(mask: Volume, margin_mm: float) -> list[Tumour]:
+    """In the order of the targets that the mask gives."""
+    return [Tumour(part, margin_mm) for part in mask.parts()[:MOST_SHOWN]]

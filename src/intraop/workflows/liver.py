@@ -91,6 +91,7 @@ def track_liver(
     sweep: RunLike | None = None,
     start: PathLike | Registration | Array | None = None,
     target: VolumeLike | ArrayLike | None = None,
+    margin_mm: float = 5.0,
     needle: str | None = None,
     needle_axis: str = "+z",
     independent: bool = False,
@@ -123,6 +124,8 @@ def track_liver(
         an ITK transform or ``ct_from_reference`` (4, 4).
     target
         A tumour mask, or points (n, 3) in the CT in LPS millimetres, to locate in every frame.
+    margin_mm
+        The margin that is drawn around each tumour of a mask.
     needle, needle_axis
         The name of a tracked coordinate frame whose origin is a needle's tip, and the axis along
         which it points. Each estimate then has the figures of `NeedleGuide`.
@@ -179,7 +182,13 @@ def track_liver(
             if job.reporting:
                 redaction = Redaction(run, keep_text, ultrasound=True)
                 section = liver_section(
-                    job.estimates, run, redaction, patient.anatomy, pose, error_mm=truth
+                    job.estimates,
+                    run,
+                    redaction,
+                    patient.anatomy,
+                    pose,
+                    error_mm=truth,
+                    tumours=patient.tumours(),
                 )
             else:
                 section = summary("Liver", job.estimates())

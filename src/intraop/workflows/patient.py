@@ -2,11 +2,12 @@
 
 from intraop import io, liver
 from intraop.errors import InputError, JobError
-from intraop.geometry import Array, Registration
+from intraop.geometry import Array, Registration, Volume
 from intraop.io.results import transforms
 from intraop.liver.targets import target_points
 from intraop.report.page import Section
 from intraop.report.sweep import sweep_section
+from intraop.report.tumours import MAX_MARGIN_MM, Tumour, tumours_in
 from intraop.workflows.arguments import named
 from intraop.workflows.job import Job
 
@@ -19,6 +20,7 @@ class Patient:
 
     def __init__(self, job: Job) -> None:
         self._job = job
+        self._mask: Volume | None = None
         self.sweep: io.Run | None = None
         if job["sweep"] is not None:
             self.sweep = io.read(job["sweep"], calibration=job["calibration"])
@@ -74,10 +76,17 @@ class Patient:
     def targets(self) -> Array | None:
         """The points of ``target``, refused now if they lie outside the liver."""
         job = self._job
+        if not 0 <= job["margin_mm"] <= MAX_MARGIN_MM:
+            raise InputError(f"`margin_mm` must be from 0 to {MAX_MARGIN_MM:g}.")
         if job["target"] is None:
             return None
-        points = io.read_targets(job["target"], job["target_name"], say=job.progress.note)
-        return target_points(points, self.anatomy)
+        given = io.read_targets(job["target"], job["target_name"], say=job.progress.note)
+        self._mask = given if isinstance(given, Volume) else None
+        return target_points(given, self.anatomy)
+
+    def tumours(self) -> list[Tumour]:
+        """The shapes of `targets`, if they were given as a mask."""
+        return tumours_in(self._mask, self._job["margin_mm"]) if self._mask else []
 
     def needle_guide(self) -> liver.NeedleGuide | None:
         name = self._job["needle"]

@@ -170,9 +170,11 @@ def _collect(
     if not job.reporting:
         section = summary("Guidewire", job.estimates())
         section.notes += given.notes
+        if job.folder and not io.can_write_video():
+            section.notes.append("No video was written: this build of Pillow lacks AVIF.")
         return job.finish([job.describe(section, run)])
     redaction = Redaction(run, job["keep_text"])
-    if job.folder:
+    if job.folder and io.can_write_video():
         drawn = progress.steps(job.estimates(), "Writing the video", len(run))
         write_videos(job.folder, run, drawn, redaction, signals)
     with progress.stage("Writing the report"):
@@ -186,6 +188,8 @@ def _collect(
             corrections=given.lines(),
         )
         section.notes += given.notes
+        if job.folder and not io.can_write_video():
+            section.notes.append("No video was written: this build of Pillow lacks AVIF.")
         if run.times_s is None:
             section.notes.append("Breathing and heartbeat need the frame rate: pass --fps.")
         return job.finish([job.describe(section, run)])

@@ -76,22 +76,21 @@ def read_points(path: PathLike, space: Space = "ct") -> Array:
 
 def read_targets(
     path: PathLike | Volume | ArrayLike, name: str | None = None, *, say: Say | None = None
-) -> Array:
-    """Targets in the CT, of shape (n, 3) in LPS mm.
+) -> Array | Volume:
+    """Targets in the CT: points of shape (n, 3) in LPS mm, or a mask of tumours.
 
-    They are the points that ``path`` is or lists or, if it is a mask, the centre of each tumour,
-    largest first. ``name`` and ``say`` are as for `read_mask`.
+    ``name`` and ``say`` are as for `read_mask`.
 
     Examples
     --------
-    >>> read_targets(Volume(np.ones((3, 3, 5), bool), np.eye(4))).tolist()
+    >>> read_targets(Volume(np.ones((3, 3, 5), bool), np.eye(4))).centres().tolist()
     [[2.0, 1.0, 1.0]]
     """
     if not (is_path(path) or isinstance(path, Volume)):
         return as_numbers(path, 3, "`target`")
     if is_path(path) and format_of(Path(path)) in (Format.JSON, Format.TABLE):
         return read_points(path)
-    return read_mask(path, "tumour", name, say=say).centres()
+    return read_mask(path, "tumour", name, say=say)
 
 
 def read_landmarks(

@@ -41,6 +41,7 @@ def live_liver(
     sweep: RunLike | None = None,
     start: PathLike | Registration | Array | None = None,
     target: VolumeLike | ArrayLike | None = None,
+    margin_mm: float = 5.0,
     needle: str | None = None,
     needle_axis: str = "+z",
     independent: bool = False,
@@ -89,9 +90,8 @@ def live_liver(
         pose = begun.ct_from_reference if begun else None
         with progress.stage("Getting ready"):  # With no start yet, only to compile.
             tracker = new_tracker(begun or Registration(True, 1.0, np.eye(4)))
-            page = stream.open_page(
-                LiverScreen(patient.anatomy, 0 if targets is None else len(targets))
-            )
+            tumours, count = patient.tumours(), 0 if targets is None else len(targets)
+            page = stream.open_page(LiverScreen(patient.anatomy, count, tumours))
         for section in sections:
             page.show_match(section, due=False)
         swept: list[tuple[Registration, Sweep]] = []
@@ -124,7 +124,12 @@ def live_liver(
                 pose = registration.ct_from_reference if registration.ok else None
             if job.reporting and pose is not None:
                 section = liver_section(
-                    lambda: stream.estimates, stream.kept, stream.redaction(), patient.anatomy, pose
+                    lambda: stream.estimates,
+                    stream.kept,
+                    stream.redaction(),
+                    patient.anatomy,
+                    pose,
+                    tumours=tumours,
                 )
             else:
                 section = summary("Liver", stream.estimates)
