@@ -89,7 +89,7 @@ class Server:
         except OSError as error:
             os_reason = str(error.strerror).partition(" (")[0]
             raise InputError(
-                f"Cannot listen on {host}:{port}: {os_reason}. Check --port and --host."
+                f"Cannot listen on {host}:{port}: {os_reason}. Check `port` and `host`."
             ) from error
         self._listener.settimeout(0.1)
         if buffer_bytes:  # Each client's socket inherits it.

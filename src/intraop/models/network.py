@@ -36,7 +36,7 @@ def require_cuda() -> None:
     if not cuda.is_available():
         raise InputError(
             "The device 'cuda' needs an NVIDIA GPU with its driver, and none can be used here. "
-            "Install the cuda extra (pip install '.[cuda]'), or leave out --device."
+            "Install the cuda extra (pip install '.[cuda]'), or leave out `device`."
         )
 
 
