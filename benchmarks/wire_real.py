@@ -1,6 +1,6 @@
 """The wire tracker on real X-ray: how often it is right, and how often `ok` is wrong.
 
-python -m benchmarks.wire_real DATA [stills] [clicks] [runs] [empty] [--quick] [--sheets FOLDER]
+python -m benchmarks.wire_real DATA [SECTION ...] [--quick] [--sheets FOLDER]
 
 A curve is right if it is 90% within 3 px of the label both ways, runs the right way round, and
 has any tip that it claims within 15 px. Pixels are those of an image 512 on its shorter side, or
@@ -25,6 +25,14 @@ from intraop.wire.analysis.metrics import is_found, is_reversed
 
 LABELS = Path(__file__).with_name("wire_stills.jsonl")
 _NEAR_PX, _TIP_PX, _CLICK_PX, _NOISE = 3.0, 15.0, 3.0, 12.0
+_SCREENS = {
+    "Runs, as a negative": ((512, 512), (0, 0), True),
+    "Runs, at 256 px": ((256, 256), (0, 0), False),
+    "Runs, at 2,048 px": ((2048, 2048), (0, 0), False),
+    "Runs, with pixels twice as tall as wide": ((512, 256), (0, 0), False),
+    "Runs, 400 px on a full-HD screen": ((400, 400), (203, 301), False),
+    "Runs, 900 px on a full-HD screen": ((900, 900), (411, 97), False),
+}
 _TILE = 320
 _COLOURS = {Status.OK: (0, 220, 0), Status.UNCERTAIN: (0, 190, 255)}
 
@@ -70,7 +78,7 @@ class Trial:
             return f"missed {errors['missed_pct']:.0f}% false {errors['false_pct']:.0f}%"
         if is_reversed(curve, label.curve):
             return "reversed"
-        tip = getattr(self.estimate, "tip", None) or label.tip
+        tip = self.estimate.tip or label.tip
         claimed = tip == "seen" or (tip, label.tip) == ("outside", "seen")
         far = errors["wire_tip_px"] / unit
         return f"tip {far:.0f} px" if claimed and far > _TIP_PX else ""
@@ -111,6 +119,31 @@ class Bench:
                         if frame.index in truth and not (drawn and frame.index == first):
                             label = Label(truth[frame.index], "outside")
                             yield Trial(row, path.stem, frame.image, label, estimate)
+
+    def screens(self) -> Iterator[Trial]:
+        """The runs, unaided, as other screens would show them."""
+        for row, (size, corner, negative) in _SCREENS.items():
+            for path in sorted((self.xray / "wire").glob("*.dcm")):
+                truth = read_curves(path.with_suffix(".jsonl"))
+                self.tracker.reset()
+                for frame in read(path):
+                    image = cv2.resize(
+                        frame.image,
+                        size,
+                        interpolation=cv2.INTER_AREA if min(size) < 512 else cv2.INTER_CUBIC,
+                    )
+                    image, zoom = 255 - image if negative else image, np.divide(size, 512)
+                    image = _on_desktop(image, corner) if any(corner) else image
+                    estimate = self.tracker.update(Frame(image, frame.index, None, tuple(1 / zoom)))
+                    if frame.index in truth:
+                        # Judged in the run's own pixels.
+                        curve = estimate.curve and Curve(
+                            (estimate.curve.points - corner + 0.5) / zoom - 0.5
+                        )
+                        label = Label(truth[frame.index], "outside")
+                        yield Trial(
+                            row, path.stem, frame.image, label, replace(estimate, curve=curve)
+                        )
 
     def empty(self) -> Iterator[Trial]:
         """Some of the angiograms show thin metal, so an `ok` among them need not be wrong."""
@@ -154,6 +187,18 @@ def oriented(image: Array, label: Label, orientation: int) -> tuple[Array, Label
 
 def _unit(image: Array) -> float:
     return max(min(image.shape) / 512, 1)
+
+
+def _on_desktop(image: Array, corner: tuple[int, int]) -> Array:
+    """A full-HD screen with a title bar and writing, saved as JPEG."""
+    screen = np.full((1080, 1920), 35, np.uint8)
+    screen[:50] = 80
+    for y in range(100, 1000, 30):
+        cv2.putText(
+            screen, "LAO 30  CRAN 20  78 kV", (1500, y), cv2.FONT_HERSHEY_SIMPLEX, 0.7, [230]
+        )
+    screen[corner[1] :, corner[0] :][: image.shape[0], : image.shape[1]] = image
+    return np.asarray(cv2.imdecode(cv2.imencode(".jpg", screen)[1], cv2.IMREAD_GRAYSCALE))
 
 
 def _noisy(frames: Iterable[Frame], noise: float) -> Iterator[Frame]:
@@ -207,7 +252,10 @@ def _write_sheets(folder: Path, row: str, trials: Sequence[Trial]) -> None:
         cv2.imwrite(str(folder / f"{name}-{number}.png"), sheet)
 
 
-SECTIONS = {each.__name__: each for each in (Bench.stills, Bench.clicks, Bench.runs, Bench.empty)}
+SECTIONS = {
+    each.__name__: each
+    for each in (Bench.stills, Bench.clicks, Bench.runs, Bench.screens, Bench.empty)
+}
 
 
 def main() -> None:

@@ -84,7 +84,7 @@ def test_the_doubtful_frames_of_a_result_are_not_taken_as_drawn(tmp_path):
         ([{"frame": 0, "ends": [[1, 2], [3, 4], [5, 6]]}], "two points"),
         ([{"frame": 0, "ends": [[1, 2], [1, 2]]}], "two different points"),
         ([{"frame": 0, "ends": "here"}], "2 numbers"),
-        ([{"ends": [[1, 2], [3, 4]]}], "whole number"),
+        ([{"frame": 0.5, "ends": [[1, 2], [3, 4]]}], "whole number"),
         ([{"frame": 0, "ends": [[1, 2], [3, 4]]}] * 2, "several lines"),
     ],
 )

@@ -77,12 +77,13 @@ def _curves(
 ) -> dict[int, Curve]:
     if not lines:
         return {}
-    frames: list[Any] = [line.get("frame") for line in lines]
-    if not all(type(frame) in (int, float) and frame >= 0 and frame % 1 == 0 for frame in frames):
+    with reading(Path(name), "corrections"):
+        frames = [float(line["frame"]) for line in lines]
+    if not all(frame >= 0 and frame.is_integer() for frame in frames):
         raise InputError(f'{name} has a line whose "frame" is not a whole number from 0.')
     if len(set(frames)) < len(frames):
         raise InputError(f'{name} has several lines of "{key}" for one frame.')
     try:
-        return read_curves({line["frame"]: line[key] for line in lines}, run)
+        return read_curves({int(i): line[key] for i, line in zip(frames, lines, strict=True)}, run)
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
