@@ -115,6 +115,12 @@ def test_a_light_wire_is_followed_as_a_dark_one(run, drawn):
     assert_on([tracker.update(255 - frame.image) for frame in run.frames[:3]], run.truth)
 
 
+def test_polarity_is_judged_afresh_when_the_x_rays_come_on(run):
+    tracker = WireTracker()
+    tracker.update(cv2.putText(np.full((512, 512), 200, np.uint8), "WAIT", (99, 299), 0, 4, [0], 2))
+    assert_on([tracker.update(255 - run.frames[0].image)], run.truth)
+
+
 def test_a_white_trace_over_the_image_is_no_wire(run, empty):
     line = run.truth[0].points.astype(np.int32)
     image = cv2.polylines(empty[0].image.copy(), [line], False, [255], 1, cv2.LINE_AA)

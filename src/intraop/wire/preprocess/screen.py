@@ -48,13 +48,13 @@ class Screen:
         self._rim = _rim(image, box)
         self._rim_tolerance = _RIM_CHANGE * float(np.ptp(box.of(image)[::4, ::4]))
         same = kept is not None and kept.box == box
-        # Until a frame has shown something, as after blank ones, each is a new try.
-        if kept and same and not due and self._dark_lines:
-            return [kept]
         middle = _middle(box.of(image))
         before, now = self._dark_lines, dark_lines(middle)
-        turned = before * now < 0 and min(abs(before), abs(now)) > _CLEARLY
-        if kept and same and self.settled and not turned:
+        if self.settled:
+            again = before * now < 0 and min(abs(before), abs(now)) > _CLEARLY
+        else:  # The picture may be a new one, as when the X-rays come on.
+            again = due or not before or abs(now - before) > _MAYBE_LIGHT
+        if kept and same and not again:
             return [kept]
         self.settled, self._dark_lines, self._doubts = False, now, 0
         if not now:
