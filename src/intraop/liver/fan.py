@@ -39,12 +39,17 @@ def find_fan(image: Array) -> Array:
     Echoes are the large patches that are brighter than the screen and not flat, which leaves
     out text, scales and panels.
     """
+    return _hull(*echo_patches(image), image.shape)
+
+
+def echo_patches(image: Array) -> tuple[Array, int]:
+    """A uint8 mask of the echoes at every ``step``-th pixel, and that step."""
     step = _search_step(image)
     small = as_bytes(np.ascontiguousarray(image[step // 2 :: step, step // 2 :: step]))
     screen = _quantiles(small, None, [0.02])[0]
     lit = cv2.blur(small, (3, 3)) > screen + 1
     lit &= cv2.morphologyEx(small, cv2.MORPH_GRADIENT, _SQUARE) > 0
-    return _hull(lit, step, image.shape)
+    return _opened(lit), step
 
 
 def changing_region(darkest: Array, brightest: Array) -> Array:
@@ -52,7 +57,9 @@ def changing_region(darkest: Array, brightest: Array) -> Array:
     step = _search_step(darkest)
     changes = (darkest != brightest)[step // 2 :: step, step // 2 :: step].astype(np.uint8)
     changes = cv2.morphologyEx(changes, cv2.MORPH_CLOSE, _SQUARE)
-    return _hull(changes > 0, step, darkest.shape) if changes.any() else find_fan(brightest)
+    return (
+        _hull(_opened(changes > 0), step, darkest.shape) if changes.any() else find_fan(brightest)
+    )
 
 
 def cut_out(image: Array, fan: Array, size: tuple[int, int] = CANVAS) -> Canvas:
@@ -89,12 +96,15 @@ def _search_step(image: Array) -> int:
     return max(min(round(np.sqrt(image.size) / _SEARCH_SIDE), *image.shape), 1)
 
 
-def _hull(lit: Array, step: int, shape: tuple[int, ...]) -> Array:
+def _opened(lit: Array) -> Array:
+    return cv2.morphologyEx(lit.view(np.uint8), cv2.MORPH_OPEN, _SQUARE, iterations=3)
+
+
+def _hull(patches: Array, step: int, shape: tuple[int, ...]) -> Array:
     """Around the large patches of a mask that holds every ``step``-th pixel."""
-    patches = cv2.morphologyEx(lit.view(np.uint8), cv2.MORPH_OPEN, _SQUARE, iterations=3)
     outlines = cv2.findContours(patches, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     areas = [cv2.contourArea(outline) for outline in outlines]
-    if max(areas, default=0) <= 0.01 * lit.size:
+    if max(areas, default=0) <= 0.01 * patches.size:
         return np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * (np.array(shape[::-1]) - 1)
     large = [each for each, area in zip(outlines, areas, strict=True) if area > 0.2 * max(areas)]
     return cv2.convexHull(np.vstack(large))[:, 0] * step + step // 2

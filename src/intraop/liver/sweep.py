@@ -16,6 +16,7 @@ from intraop.liver.match import Match
 from intraop.liver.scoring import sweep_confidence
 from intraop.liver.search import SweepSearch, searches
 from intraop.liver.segment import Segmenter
+from intraop.liver.split_screen import AMBIGUOUS, SweptSides
 from intraop.liver.stream import SweepCheck
 
 _MAX_FRAMES = 400
@@ -43,12 +44,19 @@ class Sweep:
 
     def __init__(self, model: str | os.PathLike[str] | None = None, device: Device = "cpu") -> None:
         self._segmenter = Segmenter(model, device)
-        self.parts: list[Features] = []
+        self._views: list[list[Features]] = []
+        self.sides = SweptSides()
         self.check, self._every = SweepCheck(), 1
 
     def __len__(self) -> int:
         """The number of frames that were taken."""
         return self.check.count
+
+    @property
+    def parts(self) -> list[Features]:
+        """What each kept frame shows. Of a dual view, it is the calibrated side."""
+        side = self.sides.calibrated() or 0
+        return [views[side] for views in self._views]
 
     def add(self, frame: Frame) -> None:
         """Skips a frame with no pose, with a repeated image or pose, or of another set-up."""
@@ -56,11 +64,14 @@ class Sweep:
         if pose is None:
             return
         if len(self) == 1:
-            self.parts, self._every = [], 1
+            self._views, self._every, self.sides = [], 1, SweptSides()
         if (len(self) - 1) % self._every == 0:
-            self.parts.append(Features.of(self._segmenter.segment(frame.image), pose))
-        if len(self.parts) > _MAX_FRAMES:
-            self.parts, self._every = self.parts[::2], 2 * self._every
+            images = self.sides.images(frame.image, pose)
+            self._views.append(
+                [Features.of(self._segmenter.segment(each), pose) for each in images]
+            )
+        if len(self._views) > _MAX_FRAMES:
+            self._views, self._every = self._views[::2], 2 * self._every
 
     def vessels(self) -> Volume:
         """The probability of vessel on a 2 mm grid in the reference frame."""
@@ -111,6 +122,8 @@ def register_sweep(
         frames, sweep = sweep, Sweep(model, device)
         for frame in frames:
             sweep.add(frame)
+    if sweep.sides.calibrated() is None:
+        return Registration(False, 0.0, None, AMBIGUOUS)
     registration = _placed(sweep.parts, search, anatomy, guess, device)
     if not registration.ok and sweep.check.left_out:
         reason = f"{registration.reason} Frames were left out: {sweep.check.left_out}"

@@ -25,6 +25,7 @@ from intraop.liver.features import Observation
 from intraop.liver.search import searches
 from intraop.liver.search.refine import moved
 from intraop.liver.segment import Segmenter
+from intraop.liver.split_screen import TrackedSide
 from intraop.liver.state import Belief, new_state
 from intraop.liver.stream import UNTIMED_STEP_S, Admission, StreamCheck
 from intraop.liver.targets import target_points
@@ -101,7 +102,7 @@ class LiverTracker:
         """Forget all earlier frames."""
         self._state = new_state(self._search, self._pivot, self._independent)
         self._stream, self._status = StreamCheck(self._setup), Status.LOST
-        self._count = 0
+        self._side, self._count = TrackedSide(self._pivot), 0
 
     def warm_up(self) -> None:
         """Compile or load every kernel now, the sweep's too, so that no frame waits for one."""
@@ -150,7 +151,8 @@ class LiverTracker:
             return Belief(Status.LOST, 0.0, reason=admission.reason), self._pivot
         if admission.pose is None:
             return self._state.predicted(time_s, admission.reason), self._pivot
-        observation = Observation(self._segmenter.segment(frame.image), admission.pose)
+        image = self._side.image(frame, admission.pose, self._status == Status.OK)
+        observation = Observation(self._segmenter.segment(image), admission.pose)
         if not observation.features.shows_liver:
             return self._state.predicted(time_s, "The image shows no liver."), self._pivot
         return self._state.update(time_s, observation), observation.features.centre
