@@ -6,6 +6,7 @@ pixel centres, transforms named ``target_from_source``.
 
 from intraop.geometry.curve import Curve
 from intraop.geometry.estimate import (
+    Coverage,
     Device,
     End,
     LiverEstimate,
@@ -23,6 +24,7 @@ from intraop.geometry.volume import Volume
 
 __all__ = [
     "Array",
+    "Coverage",
     "Curve",
     "Device",
     "End",

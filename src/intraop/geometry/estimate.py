@@ -1,13 +1,18 @@
 """What the trackers give back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal, get_args
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from intraop.errors import InputError
 from intraop.geometry.curve import Curve
+from intraop.geometry.deformation import Warp
+from intraop.geometry.frame import Frame
 from intraop.geometry.probe import ProbeSetup
-from intraop.geometry.transforms import Array
+from intraop.geometry.transforms import Array, apply
 
 Method = Literal["default", "paper"]
 Device = Literal["cpu", "cuda"]
@@ -25,6 +30,8 @@ class Status(StrEnum):
     """Predicted or weak: the best guess is given."""
     LOST = "lost"
     """No value."""
+    REGISTERING = "registering"
+    """No value yet: the liver is being scanned, or looked for in the CT. This is no failure."""
 
 
 class End(StrEnum):
@@ -125,22 +132,109 @@ class NeedleEstimate:
     breath: float | None = None
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class LiverEstimate(Estimate):
-    """The map from the tracker's reference frame to the CT (LPS, mm); ``None`` when lost."""
+@dataclass(frozen=True, eq=False)
+class Coverage:
+    """What a scan has shown of the liver, while it is not yet registered.
+
+    Attributes
+    ----------
+    share
+        Of what a registration needs, from 0 to 1.
+    advice
+        Where to scan next.
+    liver_mm, vessels_mm
+        Points (n, 3) of what has been seen, in the reference frame.
+    ct_from_reference
+        The best candidate so far, which was not good enough.
+    """
+
+    share: float
+    advice: str
+    liver_mm: Array
+    vessels_mm: Array
+    ct_from_reference: Array | None = None
+
+
+class _Alignment:
+    """Maps points with the deformation where there is one, and otherwise rigidly."""
 
     ct_from_reference: Array | None
+    warp: Warp | None
+
+    def to_ct(self, points: ArrayLike) -> Array:
+        """Points (..., 3) of the reference frame in the CT (LPS), in mm."""
+        return self.warp.to_ct(points) if self.warp else apply(self._rigid(), points)
+
+    def to_reference(self, points: ArrayLike) -> Array:
+        """Points (..., 3) of the CT (LPS) in the reference frame, in mm."""
+        if self.warp:
+            return self.warp.to_reference(points)
+        return apply(np.linalg.inv(self._rigid()), points)
+
+    def _rigid(self) -> Array:
+        if self.ct_from_reference is None:
+            raise InputError("The liver has no place here, so no point can be mapped.")
+        return self.ct_from_reference
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LiverEstimate(Estimate, _Alignment):
+    """Where the liver is in one frame. `to_ct` and `to_reference` map any point.
+
+    Attributes
+    ----------
+    ct_from_reference
+        The rigid map from the tracker's reference frame to the CT (LPS, mm) that fits best at the
+        first target or, without one, at the image. ``None`` when there is no value.
+    warp
+        The whole map, with the liver's deformation. The paper's method has none.
+    recalibration
+        A 4×4 correction to the frame's pose, for the video's lag and the calibration's error.
+    lag_ms, scale
+        As in `Registration`, from all frames so far.
+    coverage
+        While registering.
+    """
+
+    ct_from_reference: Array | None
+    warp: Warp | None = None
+    recalibration: Array | None = None
+    lag_ms: float | None = None
+    scale: float | None = None
+    coverage: Coverage | None = None
     targets: tuple[TargetEstimate, ...] = ()
     needle: NeedleEstimate | None = None
     guided: bool = False
     """Whether a needle was looked for. If so, and there is none, it is hidden."""
 
+    def image_pose(self, frame: Frame) -> Array | None:
+        """The frame's ``reference_from_image``, with the `recalibration`."""
+        pose = frame.reference_from_image
+        return pose if pose is None or self.recalibration is None else self.recalibration @ pose
+
 
 @dataclass(frozen=True, eq=False)
-class Registration:
+class Registration(_Alignment):
     """A sweep's place in the CT. When not ``ok``, any transform is only the best candidate.
 
-    ``setup`` is that of the probe in the sweep, which frames must share to be tracked from it.
+    `to_ct` and `to_reference` map any point, as the liver lay on average during the sweep.
+
+    Attributes
+    ----------
+    ct_from_reference
+        The rigid map that fits best over what the sweep shows.
+    setup
+        That of the probe in the sweep, which frames must share to be tracked from it.
+    warp
+        The whole map, with the liver's deformation. The paper's method has none.
+    lag_ms
+        How much later the video is stamped than the tracker. ``None`` if the probe's motion did not
+        reveal it.
+    scale
+        The true size of a pixel over the calibration's, as far as the images reveal it.
+    equations
+        The matrix and right-hand side of the fit's normal equations. From them a tracker knows
+        which parts of the liver have been seen, and goes on refining.
     """
 
     ok: bool
@@ -148,3 +242,7 @@ class Registration:
     ct_from_reference: Array | None
     reason: str | None = None
     setup: ProbeSetup | None = None
+    warp: Warp | None = None
+    lag_ms: float | None = None
+    scale: float | None = None
+    equations: tuple[Array, Array] | None = field(default=None, repr=False)

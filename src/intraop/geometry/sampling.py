@@ -83,3 +83,47 @@ def on_grid(
             for i in range(values.shape[2]):
                 x, y, z = mapped(voxel_from_grid, i, j, k)
                 values[k, j, i] = _value(array, x, y, z, outside, nearest)
+
+
+@register_jitable
+def displaced(field: Array, grid: Array, x: float, y: float, z: float) -> Triple:
+    """A finite point plus the vector that ``field[k, j, i, xyz]`` has there. It may be empty."""
+    if field.size == 0:
+        return x, y, z
+    i, j, k = mapped(grid, x, y, z)
+    i0, i1, u = _cell(i, field.shape[2])
+    j0, j1, v = _cell(j, field.shape[1])
+    k0, k1, w = _cell(k, field.shape[0])
+    for plane, outer in ((k0, 1 - w), (k1, w)):
+        for row, inner in ((j0, 1 - v), (j1, v)):
+            near, far = outer * inner * (1 - u), outer * inner * u
+            x += near * field[plane, row, i0, 0] + far * field[plane, row, i1, 0]
+            y += near * field[plane, row, i0, 1] + far * field[plane, row, i1, 1]
+            z += near * field[plane, row, i0, 2] + far * field[plane, row, i1, 2]
+    return x, y, z
+
+
+@njit(cache=True, nogil=True)
+def all_displaced(field: Array, grid: Array, points: Array) -> Array:
+    moved = np.full_like(points, np.nan)
+    for n in range(len(points)):
+        x, y, z = points[n, 0], points[n, 1], points[n, 2]
+        if np.isfinite(x + y + z):
+            moved[n, 0], moved[n, 1], moved[n, 2] = displaced(field, grid, x, y, z)
+    return moved
+
+
+@njit(cache=True, nogil=True)
+def all_restored(field: Array, grid: Array, points: Array) -> Array:
+    """The inverse of `all_displaced`, by fixed-point iteration. The field's slope is under 1."""
+    found = points.copy()
+    for n in range(len(points)):
+        gap = 1.0 + 0 * (points[n, 0] + points[n, 1] + points[n, 2])  # Not a number stays so.
+        for _ in range(100):
+            if not gap > 1e-4:
+                break
+            reached, gap = displaced(field, grid, found[n, 0], found[n, 1], found[n, 2]), 0.0
+            for axis in range(3):
+                found[n, axis] += points[n, axis] - reached[axis]
+                gap += abs(points[n, axis] - reached[axis])
+    return found

@@ -12,7 +12,7 @@ from intraop.io.annotations.cvat import cvat_text
 from intraop.io.annotations.markups import curve_markups_text
 from intraop.io.plus.writer import write_transform_sequence
 from intraop.io.results.folder import ResultFolder
-from intraop.io.results.itk_transform import write_itk_transform
+from intraop.io.results.itk_transform import write_itk_deformation, write_itk_transform
 from intraop.io.results.registration import write_registration
 from intraop.io.results.rows import estimate_row
 from intraop.io.run import PLUS_IN_SLICER, Layout, Run
@@ -64,7 +64,7 @@ def export_registration(
     ct: Volume | None = None,
     identity: bool = False,
 ) -> None:
-    """``registration.json`` and, unless it failed, ``registration.tfm``.
+    """``registration.json`` and, unless it failed, the rigid and the deformable ``.tfm``.
 
     With ``identity``, a ``ct`` that was read from DICOM gets ``registration.dcm`` too. That holds
     the patient's name, id and dates: without them a PACS would file it under a second patient.
@@ -75,6 +75,9 @@ def export_registration(
         return
     with out.file("registration.tfm") as partial:
         write_itk_transform(partial, registration.ct_from_reference)
+    if registration.warp:
+        with out.file("registration-deformable.tfm") as partial:
+            write_itk_deformation(partial, registration.warp)
     headers = getattr(ct, "headers", None) if identity else None
     if headers and all(key in headers[0] for key in ("StudyInstanceUID", "FrameOfReferenceUID")):
         from intraop.io.dicom.registration import write_spatial_registration

@@ -52,6 +52,18 @@ def read_calibration(path: PathLike | ArrayLike) -> dict[Link, Array]:
     return links
 
 
+def read_calibration_error(path: PathLike) -> float | None:
+    """The ``Error`` in mm of a PLUS configuration's calibration of the image, if it states one."""
+    path = Path(path)
+    with reading(path, "a PLUS configuration"):
+        errors = [
+            float(entry.get("Error") or 0)
+            for entry in read_xml(path).iterfind(".//CoordinateDefinitions/Transform")
+            if {entry.get("From"), entry.get("To")} == {"Image", "Probe"}
+        ]
+    return next((error for error in errors if 0 < error < np.inf), None)
+
+
 @dataclass(frozen=True, eq=False)
 class Chain:
     """A way from the image to the reference: each step's link as stored, and the fixed ones."""

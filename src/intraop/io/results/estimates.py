@@ -19,6 +19,8 @@ from intraop.geometry import (
     TargetEstimate,
     WireEstimate,
 )
+from intraop.geometry.deformation import Shape
+from intraop.io.results.deformation import warp_from_json, warp_to_json
 from intraop.io.sources import PathLike, reading
 
 FORMAT = 1
@@ -53,6 +55,8 @@ def estimate_to_json(estimate: AnyEstimate) -> dict[str, Any]:
         line["points"] = estimate.curve and rounded(estimate.curve.points, 2)
         return line
     line["ct_from_reference"] = rounded(estimate.ct_from_reference, 8)
+    if estimate.scale is not None:
+        line["lag_ms"], line["scale"] = rounded(estimate.lag_ms, 1), rounded(estimate.scale, 4)
     if estimate.targets:
         line["targets"] = [_figures(target, estimate.guided) for target in estimate.targets]
     if needle := estimate.needle:
@@ -60,6 +64,22 @@ def estimate_to_json(estimate: AnyEstimate) -> dict[str, Any]:
     elif estimate.guided:
         line["needle"] = None
     return line
+
+
+def estimate_to_line(estimate: AnyEstimate, last: Shape | None) -> dict[str, Any]:
+    """With the deformation too. ``last`` is the liver's shape in the lines before."""
+    line = estimate_to_json(estimate)
+    if isinstance(estimate, LiverEstimate) and estimate.ct_from_reference is not None:
+        if estimate.recalibration is not None:
+            line["recalibration"] = rounded(estimate.recalibration, 7)
+        if estimate.warp:
+            line["deformation"] = warp_to_json(estimate.warp, estimate.ct_from_reference, last)
+    return line
+
+
+def shape_after(estimate: AnyEstimate, last: Shape | None) -> Shape | None:
+    """The ``last`` shape for the next line."""
+    return estimate.warp.shape if isinstance(estimate, LiverEstimate) and estimate.warp else last
 
 
 def needle_figures(estimate: LiverEstimate | None) -> dict[str, Any]:
@@ -88,11 +108,13 @@ def _from_figures(kind: type[Part], figures: dict[str, Any]) -> Part:
     return kind(**known)
 
 
-def estimate_from_json(line: dict[str, Any]) -> AnyEstimate:
+def estimate_from_json(line: dict[str, Any], last: Shape | None = None) -> AnyEstimate:
     """Only ``frame`` and the value are needed, so that labels can be written in the same form."""
     wire = "ct_from_reference" not in line
     value = line["points" if wire else "ct_from_reference"]
     status = Status(line.get("status", "ok")) if value else Status.LOST
+    if not wire and line.get("status") == Status.REGISTERING:
+        status, value = Status.REGISTERING, None
     frame = float(line["frame"])
     if frame < 0 or not frame.is_integer():
         raise ValueError(f"the frame is {line['frame']}, but frames count from 0")
@@ -110,9 +132,21 @@ def estimate_from_json(line: dict[str, Any]) -> AnyEstimate:
         return WireEstimate(*common, curve=curve, start=start, tip=tip)
     targets = tuple(_from_figures(TargetEstimate, each) for each in line.get("targets", ()))
     needle = _from_figures(NeedleEstimate, line["needle"]) if line.get("needle") else None
-    matrix = None if status is Status.LOST else np.array(value, dtype=float).reshape(4, 4)
+    matrix, recalibration = (
+        None if status is Status.LOST or not each else np.array(each, dtype=float).reshape(4, 4)
+        for each in (value, line.get("recalibration"))
+    )
+    bent = line.get("deformation")
     return LiverEstimate(
-        *common, ct_from_reference=matrix, targets=targets, needle=needle, guided="needle" in line
+        *common,
+        ct_from_reference=matrix,
+        warp=warp_from_json(bent, matrix, last) if bent and matrix is not None else None,
+        recalibration=recalibration,
+        lag_ms=line.get("lag_ms"),
+        scale=line.get("scale"),
+        targets=targets,
+        needle=needle,
+        guided="needle" in line,
     )
 
 
@@ -121,12 +155,13 @@ def read_estimates(path: PathLike) -> Iterator[AnyEstimate]:
     path = Path(path)
     if path.is_dir():
         path /= "frames.jsonl"
+    shape = None
     with reading(path), path.open(encoding="utf-8-sig") as stream:
         for number, text in enumerate(stream, 1):
             if not text.strip():
                 continue
             try:
-                estimate = estimate_from_json(json.loads(text))
+                estimate = estimate_from_json(json.loads(text), shape)
             except json.JSONDecodeError as error:
                 if number > 1 and not text.endswith(("\n", "}")):
                     return  # A kill cut the last line short.
@@ -135,4 +170,5 @@ def read_estimates(path: PathLike) -> Iterator[AnyEstimate]:
                 raise InputError(f"{path}, line {number}, lacks {error}.") from error
             except (TypeError, ValueError) as error:
                 raise InputError(f"{path}, line {number}: {str(error).rstrip('.')}.") from error
+            shape = shape_after(estimate, shape)
             yield estimate

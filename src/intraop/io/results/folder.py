@@ -9,9 +9,16 @@ from typing import Any, BinaryIO, Self
 
 from intraop import __version__
 from intraop.errors import InputError
+from intraop.geometry.deformation import Shape
 from intraop.io.outputs import atomic, exclusive, input_files, is_input, writing
 from intraop.io.plus.writer import SequenceRecorder
-from intraop.io.results.estimates import FORMAT, AnyEstimate, estimate_to_json, read_estimates
+from intraop.io.results.estimates import (
+    FORMAT,
+    AnyEstimate,
+    estimate_to_line,
+    read_estimates,
+    shape_after,
+)
 from intraop.io.results.record import as_recorded, json_text
 from intraop.io.results.replacing import (
     RECORDING_ENDS,
@@ -54,6 +61,7 @@ class ResultFolder:
         self._earlier: dict[str, None] = {}
         self._written: dict[str, None] = {}
         self._lines: BinaryIO | None = None
+        self._shape: Shape | None = None
         self._places: dict[int, int] = {}
         self._in_order, self._begun = True, False
         self._recording_prefix: str | None = None
@@ -102,7 +110,7 @@ class ResultFolder:
 
     def add(self, estimate: AnyEstimate) -> None:
         """Append a line to ``frames.jsonl`` now. It replaces any earlier one of the same frame."""
-        line = json.dumps(estimate_to_json(estimate)).encode() + b"\n"
+        line = json.dumps(estimate_to_line(estimate, self._shape)).encode() + b"\n"
         with writing(self.path / "frames.jsonl"):
             if self._lines is None:
                 self._lines = self.claim("frames.jsonl").open("ab", buffering=0)
@@ -113,6 +121,7 @@ class ResultFolder:
                 raise OSError("the disk is full")
         self._in_order &= estimate.frame > next(reversed(self._places), -1)
         self._places[estimate.frame] = place
+        self._shape = shape_after(estimate, self._shape)
 
     def estimates(self) -> Iterator[AnyEstimate]:
         """What has been added, in order, read back from the disk."""

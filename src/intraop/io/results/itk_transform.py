@@ -7,11 +7,14 @@ import numpy as np
 
 from intraop.errors import InputError
 from intraop.geometry import Array
-from intraop.geometry.transforms import LPS_FROM_RAS, affine
+from intraop.geometry.deformation import Warp
+from intraop.geometry.transforms import LPS_FROM_RAS, affine, apply
 from intraop.io.sources import read_document, reading
 
 Stored = tuple[str, Array, Array]
 """A transform's class, parameters and fixed parameters."""
+_FADE = 5
+"""Voxels of a displacement field over which it falls to nothing."""
 
 
 def read_itk_transform(path: Path) -> Array:
@@ -34,14 +37,41 @@ def write_itk_transform(path: Path, ct_from_reference: Array) -> None:
 
     An ITK file maps fixed to moving points in LPS, and Slicer takes the reference frame for RAS.
     """
-    matrix = ct_from_reference @ LPS_FROM_RAS
-    numbers = " ".join(map(str, [*matrix[:3, :3].ravel().tolist(), *matrix[:3, 3].tolist()]))
-    path.write_text(
-        "#Insight Transform File V1.0\n#Transform 0\nTransform: AffineTransform_double_3_3\n"
-        f"Parameters: {numbers}\nFixedParameters: 0 0 0\n",
-        encoding="ascii",
-        newline="\n",
+    _write(path, [_affine(ct_from_reference)])
+
+
+def write_itk_deformation(path: Path, warp: Warp) -> None:
+    """The same with the deformation: an affine transform, and then a displacement field.
+
+    Beyond the liver the field fades to nothing, which is what ITK takes it for outside its grid.
+    """
+    grid = warp.shape.grid
+    placed = grid.with_array(grid.array + 1).points()
+    moves = warp.to_ct(apply(np.linalg.inv(warp.placed_from_reference), placed)) - placed
+    field = np.pad(
+        moves.reshape(*grid.array.shape, 3), [(_FADE,) * 2] * 3 + [(0, 0)], "linear_ramp"
     )
+    origin = placed[0] - _FADE * grid.spacing_mm
+    fixed = np.r_[field.shape[2::-1], origin, grid.spacing_mm, np.eye(3).ravel()]
+    displacements = ("DisplacementFieldTransform", field.round(2), fixed)
+    _write(path, [displacements, _affine(warp.placed_from_reference)])  # The last acts first.
+
+
+def _affine(ct_from_reference: Array) -> Stored:
+    matrix = ct_from_reference @ LPS_FROM_RAS
+    return "AffineTransform", np.r_[matrix[:3, :3].ravel(), matrix[:3, 3]], np.zeros(3, int)
+
+
+def _write(path: Path, transforms: list[Stored]) -> None:
+    def text(numbers: Array) -> str:
+        return " ".join(map(str, numbers.ravel().tolist()))
+
+    blocks = ["CompositeTransform_double_3_3\n"] * (len(transforms) > 1) + [
+        f"{kind}_double_3_3\nParameters: {text(own)}\nFixedParameters: {text(fixed)}\n"
+        for kind, own, fixed in transforms
+    ]
+    numbered = (f"#Transform {n}\nTransform: {block}" for n, block in enumerate(blocks))
+    path.write_text("#Insight Transform File V1.0\n" + "".join(numbered), "ascii", newline="\n")
 
 
 def _in_text(text: str) -> list[Stored]:

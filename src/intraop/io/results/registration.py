@@ -7,6 +7,12 @@ from typing import Any
 import numpy as np
 
 from intraop.geometry import ProbeSetup, Registration
+from intraop.io.results.deformation import (
+    equations_from_json,
+    equations_to_json,
+    warp_from_json,
+    warp_to_json,
+)
 from intraop.io.results.estimates import FORMAT, check_format, rounded
 from intraop.io.results.record import json_text
 from intraop.io.sources import read_json, reading
@@ -23,6 +29,12 @@ def write_registration(path: Path, registration: Registration) -> None:
         document["reason"] = registration.reason
     if registration.setup:
         document["setup"] = asdict(registration.setup)
+    if registration.warp and registration.ct_from_reference is not None:
+        document["lag_ms"] = rounded(registration.lag_ms, 1)
+        document["scale"] = rounded(registration.scale, 4)
+        document["deformation"] = warp_to_json(registration.warp, registration.ct_from_reference)
+    if registration.equations:
+        document["equations"] = equations_to_json(*registration.equations)
     path.write_text(json_text(document), encoding="utf-8")
 
 
@@ -34,12 +46,18 @@ def read_registration(path: Path) -> Registration:
             raise KeyError("ct_from_reference")
         check_format(path, document)
         matrix, ok = document["ct_from_reference"], document.get("status", "ok") == "ok"
+        pose = None if matrix is None and not ok else np.array(matrix, dtype=float)
+        bent, equations = document.get("deformation"), document.get("equations")
         return Registration(
             ok,
             document.get("confidence", float(ok)),
-            None if matrix is None and not ok else np.array(matrix, dtype=float),
+            pose,
             document.get("reason"),
             _setup(document["setup"]) if document.get("setup") else None,
+            warp_from_json(bent, pose) if bent and pose is not None else None,
+            document.get("lag_ms"),
+            document.get("scale"),
+            equations_from_json(equations) if equations else None,
         )
 
 
