@@ -153,6 +153,6 @@ def test_a_liver_is_fused_and_guided_only_while_ok(browser, patient, exam, tmp_p
         assert browser.box(".ct")["width"] > 200 and browser.box("footer")["bottom"] <= 640
 
         browser.click("Start sweep")
-        browser.wait_for("$('footer button').textContent.startsWith('stop sweep')")
+        browser.wait_for("$('footer button').textContent.startsWith('Stop sweep')")
         assert browser.text(".numbers") == ""
         assert not any("mm" in text for text in browser.value("$('.pane canvas').texts"))

@@ -34,7 +34,7 @@ async function receive({ born_ms: bornMs, state, match }, asked, from) {
   if (from.readyState !== WebSocket.OPEN) return;
   shown.state.command = state.command;
   setText(byId("note"), [state.note, ...(state.notes ?? [])].join(" "));
-  setText(commandButton.firstChild, state.command || "Wait");
+  setText(commandButton.firstChild, state.command.replace(/^./, (letter) => letter.toUpperCase()) || "Wait");
   const tooOld = () => goStale("Stale picture", "No new frame has reached this page. Do not use the picture.");
   if (!state.shot) return goStale("No picture", state.reason);
   if (left <= 0) return tooOld(images.forEach((image) => image?.close()));

@@ -17,8 +17,8 @@ from intraop.io.results.record import input_entry
 from intraop.report.live import LivePage, Screen
 from intraop.report.page import Section
 from intraop.report.redact import Redaction
-from intraop.report.timeline import MAX_PICTURES
 from intraop.workflows.job import Job
+from intraop.workflows.live.kept import KeptFrames
 from intraop.workflows.live.recording import Recording
 from intraop.workflows.live.session import Estimate, Session, Task
 from intraop.workflows.live.unsaved import Unsaved
@@ -26,8 +26,6 @@ from intraop.workflows.result import Result
 
 Attendant = Callable[[Session], None]
 """Runs a session until it is stopped."""
-
-_KEPT_BYTES = 32 * 2**20
 
 
 def until_interrupted(session: Session) -> None:
@@ -51,10 +49,10 @@ class Stream:
         self.unsaved = Unsaved()
         self.recording = Recording(self.folder if job["record"] else None, ultrasound, self.unsaved)
         self.kept: dict[int, Frame] = {}
-        """Evenly spread, in bounded memory, for the report."""
+        """A few frames by their index, for the report, once the session has ended."""
         self.estimates: list[Any] = []
         """Read back once the session has ended."""
-        self._stride, self._count = 1, 0
+        self._keeping = KeptFrames()
         self._page: LivePage | None = None
         self._session: Session | None = None
 
@@ -89,6 +87,7 @@ class Stream:
             if not session.frames:
                 raise JobError(f"No frame came. {source.diagnosis()}")
         self._close()
+        self.kept = self._keeping.by_index()
         run = io.Run.of_stream(
             list(self.kept.values()),
             count=self._last.index + 1,
@@ -138,12 +137,7 @@ class Stream:
             self.folder.publish()
             self.folder.add(estimate)
         self._last = frame
-        if self._count % self._stride == 0:
-            self.kept[frame.index] = frame
-        self._count += 1
-        if len(self.kept) > min(max(_KEPT_BYTES // frame.image.nbytes, 8), MAX_PICTURES):
-            self.kept = dict(list(self.kept.items())[::2])
-            self._stride *= 2
+        self._keeping.add(frame, estimate.status)
 
 
 def _address(source: str) -> tuple[str, int]:
