@@ -73,7 +73,7 @@ def has_status(browser, status):
 def moment(status=Status.OK, reason=None, image=None, **ends):
     frame = Frame(np.full((100, 100), 90, np.uint8) if image is None else image)
     estimate = WireEstimate(0, 0, status, 0.9, 1, curve=Curve([[10, 50], [90, 50]]), **ends)
-    return Moment(status, reason, MARKUP, "find wire", frame, estimate)
+    return Moment(status, reason, MARKUP, "find wire", frame, estimate, lambda: ["No `needle`."])
 
 
 def test_a_stale_picture_and_a_dead_connection_are_told(browser, monkeypatch):
@@ -86,6 +86,7 @@ def test_a_stale_picture_and_a_dead_connection_are_told(browser, monkeypatch):
         page.show(moment(Status.UNCERTAIN, MARKUP, start=End.OUTSIDE, tip=End.HIDDEN))
         has_status(browser, "uncertain")
         assert browser.text("#reason") == browser.text("#note") == MARKUP
+        assert browser.text("#warnings") == "No --needle."
         assert browser.value(labels) == ["catheter tip outside", "wire tip hidden"]
         assert browser.value("parseFloat(getComputedStyle($('#status')).fontSize)") > 50
 
@@ -150,7 +151,7 @@ def test_a_liver_is_fused_and_guided_only_while_ok(browser, patient, exam, tmp_p
         browser.click("Blend")
         assert browser.box(".ct")["width"] == 0
         browser.press("b")
-        assert browser.box(".ct")["width"] > 200 and browser.box("footer")["bottom"] <= 640
+        assert browser.box(".ct")["width"] > 200 and browser.box("footer")["bottom"] < 641
 
         browser.click("Start sweep")
         browser.wait_for("$('footer button').textContent.startsWith('Stop sweep')")

@@ -73,8 +73,6 @@ def panel(session: "Session") -> Panel:
             *np.percentile(latencies_ms, (50, 99))
         )
     status = Text(f" {session.status.upper()} ", f"bold black on {STYLES[session.status]}")
-    poses = source.assembler.poses
-    unwitnessed = poses and poses.unwitnessed
     rows: dict[str, Text | str] = {
         "Status": Text.assemble(status, f" confidence {session.confidence:.2f}"),
         "": with_flags(session.reason or " "),
@@ -86,10 +84,7 @@ def panel(session: "Session") -> Panel:
         "Source": "{}:{}".format(*source.address),
         "Clients": f"{server.clients} on {server.host}:{server.port}",
         "Last command": session.task.note,
-        "Needle": with_flags((poses and poses.missing_tool()) or ""),
-        "Disk": Text(session.unsaved.notice, "bold red"),
-        "Warning": "The source sends no pose status, so a hidden marker may go unnoticed. "
-        "Have it send ProbeToReference too." * bool(unwitnessed),
+        "Warning": Text(with_flags(" ".join(session.warnings())), "bold red"),
     }
     table = Table.grid(padding=(0, 2))
     table.add_column(style="dim", min_width=12)

@@ -30,6 +30,8 @@ class Moment:
     ----------
     note, command
         What came of the last command, and the one that is most likely wanted next.
+    warnings
+        Called in the page's thread.
     """
 
     status: Status
@@ -38,6 +40,7 @@ class Moment:
     command: str = ""
     frame: Frame | None = None
     estimate: Estimate | None = None
+    warnings: Callable[[], list[str]] = list
 
 
 class Screen(Protocol):
@@ -111,10 +114,9 @@ class LivePage:
             redaction = self._redaction_for(moment.frame)
             picture = redaction.picture(moment.frame.image, _SIDE)
             shot = self._screen.shot(moment.frame, picture, moment.estimate)
+            notes = {"notes": redaction.notes, "warnings": moment.warnings()}
             confidence = moment.estimate.confidence
-            return script_data(
-                state | {"shot": shot, "confidence": confidence, "notes": redaction.notes}
-            )
+            return script_data(state | notes | {"shot": shot, "confidence": confidence})
         except Exception as error:  # The next frame may do, and other clients are not affected.
             return script_data(state | {"reason": f"This frame could not be drawn: {error!r}"})
 

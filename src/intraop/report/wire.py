@@ -49,7 +49,7 @@ def wire_section(
         timeline.plot("Error against the simulation's truth", "px", error, "")
     no_motion = "It takes 1.5 s of frames that are ok."
     if np.isnan(timeline["time_s"]).all():
-        no_motion = "The run states no frame rate; give it with --fps."
+        no_motion = "The run states no frame rate; give it with `fps`."
     breathing = _by_axis(signals.breathing_px * scale) if signals else {}
     heartbeat = _by_axis(signals.heartbeat_px * scale) if signals else {}
     timeline.plot("Breathing", unit, breathing, no_motion)

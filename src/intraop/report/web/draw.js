@@ -12,6 +12,8 @@ function el(tag, properties, ...children) {
   return node;
 }
 
+// Messages name a keyword of the Python functions, as `spacing_mm`; a page names the option.
+const withFlags = (text) => text.replace(/`(\w+)`/g, (_, name) => `--${name.replaceAll("_", "-")}`);
 const setText = (node, text) => node.textContent !== text && (node.textContent = text);
 const button = (text, onclick, more) => el("button", { onclick, ...more }, text);
 const figure = (caption, content, className = "") =>

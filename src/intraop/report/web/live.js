@@ -13,7 +13,7 @@ const display = new TrackerScreen(setting, send, redraw);
 function announce(className, status, reason) {
   document.body.className = className;
   setText(byId("status"), status);
-  setText(byId("reason"), reason ?? "");
+  setText(byId("reason"), withFlags(reason ?? ""));
 }
 
 // Keeps the last picture, for the style sheet to grey out, and takes away all that was drawn on it.
@@ -33,7 +33,8 @@ async function receive({ born_ms: bornMs, state, match }, asked, from) {
   const left = asked + bornMs + setting.stale_ms - performance.now();
   if (from.readyState !== WebSocket.OPEN) return;
   shown.state.command = state.command;
-  setText(byId("note"), [state.note, ...(state.notes ?? [])].join(" "));
+  setText(byId("note"), withFlags([state.note, ...(state.notes ?? [])].join(" ")));
+  if (state.warnings) setText(byId("warnings"), withFlags(state.warnings.join(" ")));
   setText(commandButton.firstChild, state.command.replace(/^./, (letter) => letter.toUpperCase()) || "Wait");
   const tooOld = () => goStale("Stale picture", "No new frame has reached this page. Do not use the picture.");
   if (!state.shot) return goStale("No picture", state.reason);

@@ -24,7 +24,7 @@ class Player {
     this.hint = el("p", { className: "hint" }, "← → step (with Shift, by ten), Space plays, D goes to the next " +
       `doubtful stretch and Shift+D to the one before, O hides the overlay.${sparse}`);
     this.charts = el("div", { className: "plots" }, this.plots.map(({ node }) => node),
-      data.omitted.map(([title, why]) => figure(el("b", {}, title), el("p", {}, `Not plotted. ${why}`), "omitted")));
+      data.omitted.map(([title, why]) => figure(el("b", {}, title), el("p", {}, `Not plotted. ${withFlags(why)}`), "omitted")));
   }
 
   makePanes() {
@@ -172,7 +172,7 @@ class Player {
     this.shown = { turn, frame, shot, images, level };
     const time = this.timed ? `, ${data.times[row].toFixed(2)} s` : "";
     this.readout.replaceChildren(el("b", { className: level }, level),
-      `Frame ${frame}${time}, confidence ${data.confidence[row]?.toFixed(2)}. ${data.reasons[data.reason[row]]}`);
+      `Frame ${frame}${time}, confidence ${data.confidence[row]?.toFixed(2)}. ${withFlags(data.reasons[data.reason[row]])}`);
     if (!this.playing) this.strip.draw(frame);
     for (const plot of this.plots) plot.draw(row);
     this.guidance?.show(shot?.guidance ?? "");

@@ -7,12 +7,12 @@ function section(data, n) {
   const player = data.player && new Player(data.player);
   const list = (tag, className, items) => items.length && el(tag, { className }, items);
   const summary = el("div", { className: "summary" },
-    el("div", { className: `verdict ${data.level}` }, el("h2", {}, data.title), el("p", {}, data.verdict)),
+    el("div", { className: `verdict ${data.level}` }, el("h2", {}, data.title), el("p", {}, withFlags(data.verdict))),
     el("div", { className: "tiles" }, data.tiles.map(([value, label]) => el("div", {}, el("b", {}, value), label))));
   const screen = player && el("div", { className: "screen" }, summary, player.screen);
   if (player) screens.set(screen, player);
   return el("section", { id: `section${n}` }, screen || summary, player?.hint,
-    list("ul", "notes", data.notes.map((note) => el("li", {}, note))),
+    list("ul", "notes", data.notes.map((note) => el("li", {}, withFlags(note)))),
     list("div", "figures", data.figures.map(still)),
     data.legend.length && legend(data.legend),
     player?.charts,

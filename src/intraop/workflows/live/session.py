@@ -94,6 +94,18 @@ class Session:
     def stop(self) -> None:
         self._stopping.set()
 
+    def warnings(self) -> list[str]:
+        """What is amiss with the set-up, though frames are being answered."""
+        poses, found = self.source.assembler.poses, [self.unsaved.notice]
+        if poses:
+            found.append(poses.missing_tool() or "")
+        if poses and poses.unwitnessed:
+            found.append(
+                "The source sends no pose status, so a hidden marker may go unnoticed. "
+                "Have it send ProbeToReference too."
+            )
+        return [each for each in found if each]
+
     def run(self, on_idle: Callable[[], None] = lambda: None) -> None:
         """``on_idle`` is called between frames, when slow work such as drawing delays none."""
         try:
@@ -148,14 +160,12 @@ class Session:
         self.task.recording.add(arrival.frame)
         self._show(arrival, estimate)
 
-    @property
-    def _note(self) -> str:
-        return " ".join(filter(None, [self.task.note, self.unsaved.notice]))
-
     def _show(self, arrival: Arrival | None, estimate: Estimate | None) -> None:
         if self.page:
             frame, command = arrival.frame if arrival else None, self.task.next_command
-            moment = Moment(self.status, self.reason, self._note, command, frame, estimate)
+            moment = Moment(
+                self.status, self.reason, self.task.note, command, frame, estimate, self.warnings
+            )
             self.page.show(moment, arrival.received if arrival else None)
 
     def _publish(self, estimate: Estimate | None, reason: str | None) -> None:
@@ -172,7 +182,7 @@ class Session:
                 "age_ms": age_ms,
                 "dropped": self.source.dropped,
                 "reason": reason,
-                "note": self._note,
+                "note": " ".join(filter(None, [self.task.note, self.unsaved.notice])),
             }
         )
         contents = self.task.contents(estimate, last) if last else {}
