@@ -48,7 +48,7 @@ def test_the_wire_lies_on_the_image_and_goes_when_the_source_falls_silent(plus):
     assert (shown.stamp, len(cleared.content.points)) == (stamp(3), 0)
     fresh, stale = [state for state in states(client) if state["frame"] == 0][:2]
     assert (fresh["status"], fresh["confidence"], stale["status"]) == ("ok", 0.9, "lost")
-    assert stale["age_ms"] > 300
+    assert stale["age_ms"] > 300 and fresh["tip"] == "outside"
 
 
 def test_frozen_video_is_not_ok(plus):

@@ -173,12 +173,16 @@ class Session:
         self.confidence = estimate.confidence if estimate else 0.0
         self.reason, last = reason, self._last
         age_ms = round(1000 * _since(last.received), 1) if last else None
+        ends = {}
+        if isinstance(estimate, WireEstimate):
+            ends = {"start": estimate.start, "tip": estimate.tip}
         state = json.dumps(
             {
                 "frame": last and last.frame.index,
                 "time_s": last and last.frame.time_s,
                 "status": self.status,
                 "confidence": round(self.confidence, 3),
+                **ends,
                 "age_ms": age_ms,
                 "dropped": self.source.dropped,
                 "reason": reason,
