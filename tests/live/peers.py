@@ -8,7 +8,7 @@ from queue import SimpleQueue
 
 import numpy as np
 
-from intraop.geometry import Curve, Status, WireEstimate
+from intraop.geometry import Curve, End, Status, WireEstimate
 from intraop.geometry.transforms import affine, rigid
 from intraop.igtl.connection import Connection
 from intraop.igtl.frames import FrameAssembler
@@ -107,7 +107,9 @@ class StraightWire:
 
     def update(self, frame):
         curve = Curve([[2, 3], [10, 5], [20, 30]])
-        return WireEstimate(frame.index, frame.time_s, Status.OK, 0.9, 1.0, curve=curve)
+        return WireEstimate(
+            frame.index, frame.time_s, Status.OK, 0.9, 1.0, curve=curve, tip=End.OUTSIDE
+        )
 
     def reset(self, ends=None):
         self.resets += 1

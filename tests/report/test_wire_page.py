@@ -1,10 +1,11 @@
 import json
+from dataclasses import replace
 
 import cv2
 import numpy as np
 
 from intraop import io
-from intraop.geometry import Curve, Frame, Status, WireEstimate
+from intraop.geometry import Curve, End, Frame, Status, WireEstimate
 from intraop.report.page import page
 from intraop.report.redact import Redaction
 from intraop.report.study import Row, index_page
@@ -198,3 +199,9 @@ def test_the_compensated_video_stands_still(tmp_path):
     for frame in io.read(tmp_path / "breathing-compensated.mp4"):
         np.testing.assert_allclose(np.argwhere(frame.image > 128).mean(axis=0), (60, 100), atol=0.7)
     assert io.read(tmp_path / "overlay.mp4")[5].image[30:45, 30:60].mean(axis=1).argmax() == 5
+
+
+def test_the_place_where_a_wire_leaves_the_field_is_not_plotted_as_its_tip():
+    leaving = [replace(estimate(n), tip=End.OUTSIDE) for n in range(3)]
+    assert "No tip was seen." in page([section_of(3, leaving)])
+    assert "No tip was seen." not in page([section_of(3)])

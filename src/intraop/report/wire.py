@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from intraop.geometry import Array, Curve, Frame, WireEstimate
+from intraop.geometry import Array, Curve, End, Frame, WireEstimate
 from intraop.report.marks import Shot
 from intraop.report.page import Section
 from intraop.report.redact import Redaction
@@ -39,7 +39,7 @@ def wire_section(
     timeline = Timeline()
     for estimate in estimates():
         true_curve = truth[estimate.frame] if truth else None
-        timeline.add(estimate, **_measures(estimate.curve, true_curve, scale))
+        timeline.add(estimate, **_measures(estimate, true_curve, scale))
     section = timeline.section("Guidewire")
     if timeline["level"].all():
         section.verdict += f" {_NEXT_STEP}"
@@ -57,9 +57,11 @@ def wire_section(
     if signals and signals.heart_rate_bpm:
         section.tiles.append((f"{signals.heart_rate_bpm:.0f} a minute", "heartbeat"))
     tip = np.column_stack([timeline["tip_x"], timeline["tip_y"]])
-    first, never = tip[np.isfinite(tip[:, 0]).argmax()], "No wire was found."
-    timeline.plot("Wire tip, from where it began", unit, _by_axis(tip - first), never)
-    timeline.plot("Length of wire in view", unit, {"length": timeline["length"]}, never)
+    first = tip[np.isfinite(tip[:, 0]).argmax()]
+    timeline.plot("Wire tip, from where it began", unit, _by_axis(tip - first), "No tip was seen.")
+    timeline.plot(
+        "Length of wire in view", unit, {"length": timeline["length"]}, "No wire was found."
+    )
 
     def shot(frame: Frame, estimate: WireEstimate, most_bytes: int) -> Shot:
         true_curve = truth[estimate.frame] if truth else None
@@ -81,13 +83,14 @@ def _by_axis(motion: Array) -> dict[str, Array]:
     return {"right": motion[:, 0], "down": motion[:, 1]}
 
 
-def _measures(curve: Curve | None, truth: Curve | None, scale: Array) -> dict[str, float]:
-    if curve is None:
+def _measures(estimate: WireEstimate, truth: Curve | None, scale: Array) -> dict[str, float]:
+    if (curve := estimate.curve) is None:
         return dict.fromkeys(("tip_x", "tip_y", "length", "error"), np.nan)
     points = curve.points * scale
+    x, y = (np.nan, np.nan) if estimate.tip in (End.OUTSIDE, End.HIDDEN) else points[-1]
     return {
-        "tip_x": points[-1, 0],
-        "tip_y": points[-1, 1],
+        "tip_x": x,
+        "tip_y": y,
         "length": np.hypot(*np.diff(points, axis=0).T).sum(),
         "error": truth.project(curve.points)[0].mean() if truth else np.nan,
     }
