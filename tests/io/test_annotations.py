@@ -204,6 +204,41 @@ def test_landmarks_from_slicer_undo_its_view_of_the_reference_frame(tmp_path):
     assert (landmarks.reference_mm.tolist(), landmarks.ct_mm.tolist()) == ([[1, 2, 3]], [[4, 5, 6]])
 
 
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ("name,x,y,z\n#1,1,2,3\n# 2,1,2,3\n#three,1,2,3\n# checked twice, in June\n#note", 3),
+        ("name;x;y;z\na;1;2;3\nb;1;2;3\n;;;\nTotal;2;4;6\nMean (mm);1;2;3", 2),
+        ("name,x,y,z\nTotal,1,2,3\nname,x,y,z\nb,1,2,3", 2),
+    ],
+)
+def test_only_comments_and_totals_are_no_targets(tmp_path, text, count):
+    (tmp_path / "a.csv").write_text(text)
+    assert read_points(tmp_path / "a.csv").tolist() == [[1, 2, 3]] * count
+
+
+def test_a_sum_without_a_label_is_refused(tmp_path):
+    (tmp_path / "a.csv").write_text("x,y,z\n1,2,3\n40,50,60\n41,52,63")
+    with pytest.raises(InputError, match="line 4: this row is the sum"):
+        read_points(tmp_path / "a.csv")
+
+
+def test_landmarks_in_the_files_that_slicer_can_save(tmp_path):
+    def save(name, **points):
+        listed = [{"label": label, "position": point} for label, point in points.items()]
+        document = {"markups": [{"type": "Fiducial", "controlPoints": listed}]}
+        (tmp_path / name).write_text(json.dumps(document))
+        return tmp_path / name
+
+    files = [save("CT.mrk.json", F_1=[4, 5, 6]), save("US.mrk.json", F_1=[-1, -2, 3])]
+    found = [read_landmarks(tmp_path), read_landmarks(files)]
+    found.append(read_landmarks(save("one list.mrk.json", US_1=[-1, -2, 3], CT_1=[4, 5, 6])))
+    for each in found:
+        assert (each.reference_mm.tolist(), each.ct_mm.tolist()) == ([[1, 2, 3]], [[4, 5, 6]])
+    with pytest.raises(InputError, match="give a folder with just those two"):
+        read_landmarks(files[0])
+
+
 def test_landmarks_as_pixels_of_a_recording(tmp_path):
     run = read(sequence(tmp_path / "a.mha", images()), calibration=calibration(tmp_path / "c.xml"))
     (tmp_path / "a.csv").write_text("frame,x_px,y_px,ct_x,ct_y,ct_z\n2,50,7,4,5,6")
@@ -212,9 +247,33 @@ def test_landmarks_as_pixels_of_a_recording(tmp_path):
     assert landmarks.frames.tolist() == [2]
 
 
-@pytest.mark.parametrize("suffix", [".tfm", ".txt", ".h5", ".mat"])
-def test_an_itk_transform_with_a_centre(tmp_path, suffix):
-    transform = SimpleITK.Euler3DTransform((30, -40, 50), 0.3, -0.2, 1.1, (5, 6, 7))
+def itk_transforms():
+    centre, shift, axis = (30, -40, 50), (5, 6, 7), (0.6, 0, 0.8)
+    euler, zyx = (SimpleITK.Euler3DTransform(centre, 0.3, -0.2, 1.1, shift) for _ in "ab")
+    zyx.SetComputeZYX(True)
+    versor = SimpleITK.VersorRigid3DTransform(axis, 2.5, shift, centre)
+    moved = SimpleITK.TranslationTransform(3, shift)
+    return {
+        "euler": euler,
+        "zyx": zyx,
+        "versor": versor,
+        "similarity": SimpleITK.Similarity3DTransform(1, axis, 0.4, shift, centre),
+        "affine": SimpleITK.AffineTransform(euler.GetMatrix(), shift, centre),
+        "translation": moved,
+        "composite": SimpleITK.CompositeTransform([euler, moved, versor]),
+    }
+
+
+@pytest.mark.parametrize(
+    ("kind", "suffix"),
+    [
+        *((k, s) for k in itk_transforms() for s in (".tfm", ".h5")),
+        ("euler", ".txt"),
+        ("affine", ".mat"),
+    ],
+)
+def test_an_itk_transform_with_a_centre(tmp_path, kind, suffix):
+    transform = itk_transforms()[kind]
     SimpleITK.WriteTransform(transform, str(tmp_path / f"a{suffix}"))
     reference = np.array([11, -23, 37, 1.0])
     expected = transform.TransformPoint((F @ reference)[:3].tolist())

@@ -26,7 +26,17 @@ from intraop.io import (
     write_table,
 )
 from intraop.io.results.record import input_entry, layout_of, read_run_record
-from tests.io.builders import IDENTIFIERS, ct_slices, ct_values, dicom, images, pose, save, save_all
+from tests.io.builders import (
+    IDENTIFIERS,
+    ct_slices,
+    ct_values,
+    dicom,
+    images,
+    pose,
+    save,
+    save_all,
+    sequence,
+)
 
 POINTS = np.array([[47.0, 9.0], [44.5, 11.25], [42, 15]])
 CT_FROM_REFERENCE = pose((0.4, -1.1, 2.0), (31, -57, 112))
@@ -108,6 +118,23 @@ def test_every_wire_export_serves_as_a_start(wire, name):
     )
 
 
+def test_a_curve_keeps_its_frame_when_slicer_saves_it_without_its_name(wire, run):
+    document = json.loads((wire / "wire.mrk.json").read_text())
+    del document["markups"][0]["name"]
+    for name, frame in (("corrected.mrk.json", 2), ("wire frame 1.mrk.json", 1)):
+        (wire / name).write_text(json.dumps(document))
+        assert list(read_curves(wire / name, run)) == [frame]
+
+
+def test_curves_on_a_plus_recording_fit_both_ways_of_loading_it(tmp_path):
+    run = read(sequence(tmp_path / "a.igs.mha", images()))
+    out = wire_result(tmp_path / "out", run)
+    for name, lps in (("wire", (-47, -9, 0)), ("wire-on-volume", (47, 9, 2))):
+        markup = json.loads((out / f"{name}.mrk.json").read_text())["markups"][0]
+        assert np.allclose(markup["controlPoints"][0]["position"], lps)
+        assert np.allclose(read_curves(out / f"{name}.mrk.json", run)[2].points, POINTS)
+
+
 def registration(tmp_path, **options):
     ct = save_all(ct_slices(ct_values()), tmp_path / "ct")
     with ResultFolder(tmp_path / "liver") as out:
@@ -183,6 +210,10 @@ def test_the_transform_sequence_and_csv(tmp_path):
     assert reader.GetMetaData("Seq_Frame0002_Timestamp") == "13.0"
     matrix = np.array(reader.GetMetaData("Seq_Frame0002_CtToReferenceTransform").split(), float)
     assert np.allclose(matrix.reshape(4, 4) @ F @ CT, REFERENCE, atol=1e-5)
+    # Slicer shows a matrix whatever its status, so none may differ from the one that is ok.
+    assert (
+        len({reader.GetMetaData(f"Seq_Frame000{n}_CtToReferenceTransform") for n in range(3)}) == 1
+    )
 
     lost, _, row = rows(tmp_path / "liver.csv")
     matrix = [[float(row[f"m{r}{c}"]) for c in range(4)] for r in range(3)]

@@ -120,3 +120,16 @@ def test_a_written_video_keeps_colour_rate_and_odd_edges(tmp_path):
     capture = cv2.VideoCapture(str(tmp_path / "é.mp4"))
     assert (capture.get(cv2.CAP_PROP_FPS), capture.get(cv2.CAP_PROP_FRAME_COUNT)) == (7.5, 5)
     assert capture.read()[1][20, 60] == pytest.approx((0, 0, 255), abs=12)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".jpg", ".tif", ".bmp"])
+@pytest.mark.parametrize("by_itk", [False, True])
+def test_pictures_have_the_spacing_that_itk_gives_them(tmp_path, suffix, by_itk):
+    path, image = str(tmp_path / f"a{suffix}"), SimpleITK.GetImageFromArray(images()[0])
+    image.SetSpacing((0.1, 0.2))
+    if by_itk:
+        SimpleITK.WriteImage(image, path)
+    else:
+        Image.fromarray(images()[0]).save(path, dpi=(72, 300))
+    expected = SimpleITK.ReadImage(path).GetSpacing()
+    assert read(path).layout.slicer_spacing[:2] == pytest.approx(expected)

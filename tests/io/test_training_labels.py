@@ -3,12 +3,13 @@ import nrrd
 import numpy as np
 import pytest
 from PIL import Image
+from pydicom import uid
 
 from intraop import Curve, InputError
 from intraop.io import read, write_picture
 from intraop.io.annotations.datasets import find_entries
 from intraop.io.annotations.labels import read_liver_truth, read_wire_truth
-from tests.io.builders import dicom, images, markups, save
+from tests.io.builders import dicom, images, item, markups, save
 
 LABELS = np.zeros((40, 56), np.uint8)
 LABELS[5:31, 10:51] = 1
@@ -144,3 +145,28 @@ def test_a_table_keeps_one_patient_together(tmp_path):
     first, second = find_entries(tmp_path / "a.csv")
     assert first.patient == second.patient
     assert (first.labels, second.labels) == ((tmp_path / "m" / "a.png",), ())
+
+
+@pytest.mark.parametrize(
+    ("regions", "mm", "beside"),
+    [(1, 0.3, False), (1, 1.0, False), (1, 1.0, True), (1, 0.3, True), (2, 1.0, False)],
+)
+def test_labels_on_dicom_ultrasound_however_slicer_loaded_it(tmp_path, regions, mm, beside):
+    region = item(PhysicalDeltaX=0.03, PhysicalDeltaY=0.03)
+    dataset = dicom(images(1, 200, 300)[0], SOPClassUID=uid.UltrasoundImageStorage, Modality="US")
+    dataset.SequenceOfUltrasoundRegions = [region] * regions
+    run = read(save(dataset, tmp_path / "us.dcm"))
+    # Near the corner a curve fits at either scale; only what lies beside it can tell.
+    centre = np.array((40.5, 30.5) if beside or regions > 1 else (150.5, 90.5))
+    corners = [(*(centre + step) * mm, 0) for step in ((-9, -9), (9, -9), (9, 9), (-9, 9))]
+    curve = {"type": "ClosedCurve", "name": "CC", "points": corners}
+    sources = [markups(tmp_path / "vessel.mrk.json", curve)]
+    if beside:
+        painted = np.zeros((300, 200, 1), np.uint8)
+        painted[31:51, 21:41] = 1
+        header = {"space": "LPS", "space directions": np.diag([mm, mm, 1]), "Segment0_Name": "vein"}
+        sources.append(tmp_path / "us.seg.nrrd")
+        nrrd.write(str(sources[1]), painted, header)
+    for source in sources:
+        [(_, labels)] = read_liver_truth((source,), run)
+        assert np.allclose(np.argwhere(labels == 2).mean(axis=0)[::-1], centre, atol=0.6)

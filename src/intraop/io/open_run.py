@@ -55,7 +55,8 @@ def read(
 
     Examples
     --------
-    >>> run = read(np.zeros((10, 480, 640), np.uint8), fps=20, spacing_mm=0.2)
+    >>> import numpy as np
+    >>> run = intraop.read(np.zeros((10, 480, 640), np.uint8), fps=20, spacing_mm=0.2)
     >>> len(run), run.size, run[4].time_s, run[4].spacing_mm
     (10, (640, 480), 0.2, (0.2, 0.2))
     """
@@ -177,20 +178,22 @@ def _open_dicom(path: Path, series: str | None) -> Run:
 
 def _may_hold_poses(file: Path) -> bool:
     suffix = file.suffix.lower()
-    return suffix in _TABLES or (suffix == ".txt" and "pose" in file.name.lower())
+    text = suffix == ".txt" and "pose" in file.name.lower()
+    return (suffix in _TABLES or text) and not file.name.startswith(".")
 
 
 def _tables_of(path: Path, found: Format) -> list[Path]:
     """The tables that are named after a run's file or, if it is the only such file, any there."""
     try:
-        tables = [file for file in files_in(path.parent) if _may_hold_poses(file)]
+        tables = sorted(filter(_may_hold_poses, path.parent.iterdir()))
         stem = stem_of(path).casefold()
         names = {stem, *(f"{stem}{mark}poses" for mark in "._- ")}
         named = [table for table in tables if table.stem.casefold() in names]
         if named or not tables:
             return named
-        return tables if sum(format_of(f) is found for f in files_in(path.parent)) == 1 else []
-    except InputError:  # A file can be readable in a folder that is not.
+        others = (file for file in path.parent.iterdir() if file != path and file.name[0] != ".")
+        return [] if any(format_of(file) is found for file in others) else tables
+    except (InputError, OSError):  # A file can be readable in a folder that is not.
         return []
 
 

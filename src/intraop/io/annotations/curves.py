@@ -40,7 +40,7 @@ def read_curves(
 
     Examples
     --------
-    >>> curves = read_curves([(10, 20), (40, 60)], frame=3)
+    >>> curves = intraop.read_curves([(10, 20), (40, 60)], frame=3)
     >>> list(curves), curves[3].points.shape
     ([3], (2, 2))
     """

@@ -170,10 +170,10 @@ def _phases(slices: list[Slice]) -> list[list[Slice]]:
             parts[visits[place(each)]].append(each)
         keyword = ""
     # Blocks of one scan share a slice or a few where they meet; phases share many.
-    once = list({place(each): each for each in slices}.values())
-    shortest = min(map(len, parts.values())) if keyword else len(once) // 2
-    shared = (len(slices) - len(once)) / (len(parts) - 1)
-    return [once] if shared <= max(1, shortest / 10) and len(once) > 3 else list(parts.values())
+    places = len(set(map(place, slices)))
+    shortest = min(map(len, parts.values())) if keyword else places // 2
+    shared = (len(slices) - places) / (len(parts) - 1)
+    return [slices] if shared <= max(1, shortest / 10) and places > 3 else list(parts.values())
 
 
 def _named(parts: list[list[Slice]]) -> list[Series]:

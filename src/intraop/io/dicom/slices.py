@@ -4,6 +4,7 @@ import numpy as np
 
 from intraop.geometry import Array
 
+_SAME_PLANE_MM = 0.05
 _WIDEST_STEP_MM = 10
 
 
@@ -18,6 +19,24 @@ def gaps(heights: Array) -> Array:
         return np.zeros(len(steps), bool)
     beside = np.pad(steps, 1)
     return (steps > 1.7 * np.maximum(beside[:-2], beside[2:])) | (steps > _WIDEST_STEP_MM)
+
+
+def distinct(heights: Array) -> tuple[Array, Array]:
+    """The planes that slices lie in, in order, and the index of each slice's."""
+    ordered = np.sort(heights)
+    planes = ordered[np.r_[True, np.diff(ordered) > _SAME_PLANE_MM]]
+    return planes, np.searchsorted(planes, heights, side="right") - 1
+
+
+def slabs(heights: Array) -> tuple[Array, Array]:
+    """The heights between which each plane of a mask holds: halfway to the next, bar gaps."""
+    if len(heights) == 1:
+        return heights - 1, heights + 1
+    steps = np.where(gaps(heights), np.nan, np.diff(heights))
+    down, up = np.r_[np.nan, steps], np.r_[steps, np.nan]
+    down, up = np.where(np.isnan(down), up, down), np.where(np.isnan(up), down, up)
+    usual = np.diff(heights).min()
+    return heights - np.nan_to_num(down, nan=usual) / 2, heights + np.nan_to_num(up, nan=usual) / 2
 
 
 def finest_step(heights: Array) -> float:

@@ -11,11 +11,10 @@ from intraop.geometry import Array, Volume
 from intraop.geometry.transforms import affine
 from intraop.io import limits
 from intraop.io.dicom.file import DicomFile, coded_term, reading_dicom
-from intraop.io.dicom.slices import gaps
+from intraop.io.dicom.slices import distinct, slabs
 from intraop.io.outlines import fill_contours, voxel_size_mm
 from intraop.io.segment import Segment
 
-_SAME_PLANE_MM = 0.05
 _WHAT = "an RT Structure Set"
 
 
@@ -71,9 +70,9 @@ def _mask(file: DicomFile, contours: list[Array], every: list[Array], frame: str
     if max(np.ptp(points[:, 2]) for points in flat) > 0.5:
         raise InputError(f"{file.path} has a structure whose contours are not on parallel planes.")
     # The other structures show the scan's planes, and so whether this one skips any.
-    heights = np.sort([each.mean() for p in every if np.ptp(each := p @ axes[:, 2]) <= 0.5])
-    heights = heights[np.r_[True, np.diff(heights) > _SAME_PLANE_MM]]
-    below, above = _reach(heights)
+    level = [each.mean() for points in every if np.ptp(each := points @ axes[:, 2]) <= 0.5]
+    heights = distinct(np.array(level))[0]
+    below, above = slabs(heights)
     planes = defaultdict(list)
     for points in flat:
         planes[np.abs(heights - points[:, 2].mean()).argmin()].append(points[:, :2])
@@ -104,15 +103,3 @@ def _axes(contours: list[Array]) -> Array:
     x = x - normal * (x @ normal)
     x /= np.linalg.norm(x)
     return np.column_stack([x, np.cross(normal, x), normal])
-
-
-def _reach(heights: Array) -> tuple[Array, Array]:
-    """The slab that each plane stands for: halfway to the next, but not across a gap."""
-    if len(heights) == 1:
-        return heights - 1, heights + 1
-    steps = np.diff(heights)
-    steps = np.where(gaps(heights), np.nan, steps)
-    down, up = np.r_[np.nan, steps], np.r_[steps, np.nan]
-    down, up = np.where(np.isnan(down), up, down), np.where(np.isnan(up), down, up)
-    usual = np.diff(heights).min()
-    return heights - np.nan_to_num(down, nan=usual) / 2, heights + np.nan_to_num(up, nan=usual) / 2

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from intraop.geometry.transforms import affine
 from intraop.io import limits
 from intraop.io.dicom.file import DicomFile, coded_term, reading_dicom
 from intraop.io.dicom.index import Series, Slice, orientation, position
-from intraop.io.dicom.slices import finest_step, gaps
+from intraop.io.dicom.slices import distinct, finest_step, gaps, slabs
 from intraop.io.segment import Segment
 
 _MEASURES = "PixelMeasuresSequence"
@@ -79,7 +80,7 @@ def dicom_segments(series: Series) -> list[Segment]:
     with reading_dicom(file.path, "a DICOM segmentation"):
         grid, places = _segmentation_grid(file.path, series.slices)
         frame_of_reference = _frame_of_reference(file)
-        shape = (int(places.max()) + 1, *file.size[::-1])
+        shape = (max(place.stop for place in places), *file.size[::-1])
         limits.check_voxels(file.path, shape)
         label_map = header.get("SegmentationType") == "LABELMAP"
         half = float(header.get("MaximumFractionalValue") or 1) / 2
@@ -129,14 +130,15 @@ def _planes(path: Path, slices: list[Slice]) -> tuple[Array, Array, Array]:
 
 def _scan_grid(path: Path, slices: list[Slice]) -> tuple[Array, Array]:
     positions, heights, steps = _planes(path, slices)
-    if (step := np.ptp(heights) / (len(slices) - 1)) < 1e-3:
+    planes, places = distinct(heights)
+    if len(planes) < 2:
         raise InputError(f"{path} has all its slices in one place.")
     # Scanners round positions, most to 0.1 mm or finer; a line through all undoes that.
-    places, tolerance = np.argsort(np.argsort(heights)), max(0.05 * step, min(0.11, 0.25 * step))
+    tolerance = _rounding_mm(np.diff(planes).mean())
     steps[:, 2], origin = np.polyfit(places, positions, 1)
     if np.abs(origin + places[:, None] * steps[:, 2] - positions).max() > tolerance:
-        _check_complete(path, slices, heights)
-        count = round(np.ptp(heights) / finest_step(np.sort(heights)))
+        _check_complete(path, slices, planes, places)
+        count = round(np.ptp(heights) / finest_step(planes))
         places = ((heights - heights.min()) / np.ptp(heights) * count).round(6)
         steps[:, 2], origin = np.polyfit(places, positions, 1)
         if np.abs(origin + places[:, None] * steps[:, 2] - positions).max() > max(tolerance, 0.3):
@@ -147,38 +149,47 @@ def _scan_grid(path: Path, slices: list[Slice]) -> tuple[Array, Array]:
     return affine(steps, origin), places
 
 
-def _check_complete(path: Path, slices: list[Slice], heights: Array) -> None:
-    order = np.argsort(heights)
-    steps = np.diff(heights[order])
-    numbers = np.array([int(file.header.get("InstanceNumber") or 0) for file, _ in slices])
-    skips, beside = np.abs(np.diff(numbers[order])), np.pad(steps, 1, "edge")
+def _rounding_mm(step: float) -> float:
+    return max(0.05 * step, min(0.11, 0.25 * step))
+
+
+def _check_complete(path: Path, slices: list[Slice], planes: Array, places: Array) -> None:
+    numbers: list[list[int]] = [[] for _ in planes]
+    for (file, _), place in zip(slices, places, strict=True):
+        numbers[place].append(int(file.header.get("InstanceNumber") or 0))
+    skips = np.array([np.abs(np.subtract.outer(*pair)).min() for pair in pairwise(numbers)])
+    steps = np.diff(planes)
+    beside = np.pad(steps, 1, "edge")
     # Where the numbers skip too, a longer step is no change of step.
     longer = steps > 1.5 * np.minimum(beside[:-2], beside[2:])
-    missing = gaps(heights[order]) | (longer & (skips > 1) & (skips <= 1.2 * steps / steps.min()))
+    missing = gaps(planes) | (longer & (skips > 1) & (skips <= 1.2 * steps / steps.min()))
     if missing.any():
-        low, high = heights[order][missing.argmax() :][:2]
+        low, high = planes[missing.argmax() :][:2]
         raise InputError(
             f"{path} has a missing slice: there is none from {low:.4g} to {high:.4g} mm, though "
             f"its slices are mostly {np.median(steps):.3g} mm apart. Export the whole series."
         )
 
 
-def _segmentation_grid(path: Path, slices: list[Slice]) -> tuple[Array, Array]:
-    """Its frames may repeat a place, and the empty ones are left out."""
+def _segmentation_grid(path: Path, slices: list[Slice]) -> tuple[Array, list[slice]]:
+    """The grid, and the part of it that each frame fills. Empty frames are usually left out."""
     positions, heights, steps = _planes(path, slices)
-    apart = np.diff(np.sort(heights))
-    step = _segmentation_step(slices[0][0], apart[apart > 0.01])
+    planes, which = distinct(heights)
+    step = _segmentation_step(slices[0][0], np.diff(planes))
     origin, last = positions[heights.argmin()], positions[heights.argmax()]
-    count = round(np.ptp(heights) / step)
-    steps[:, 2] = (last - origin) / count if count else steps[:, 2] * step
-    places = np.rint((heights - heights.min()) / (np.ptp(heights) or 1) * count).astype(int)
-    misplaced = np.abs(origin + places[:, None] * steps[:, 2] - positions).max()
-    if misplaced > max(0.05 * step, min(0.11, 0.25 * step)):
-        raise InputError(
-            f"{path} has frames at uneven steps, so empty ones cannot be told from thick ones. "
-            "Export it from Slicer as a .seg.nrrd."
-        )
-    return affine(steps, origin), places
+    along = (last - origin) / np.ptp(heights) if len(planes) > 1 else steps[:, 2].copy()
+    if np.abs(origin + np.outer(heights - planes[0], along) - positions).max() > 0.3:
+        raise InputError(f"{path} has frames that do not lie along one line.")
+    step = np.ptp(planes) / count if (count := round(np.ptp(planes) / step)) else step
+    first = np.rint((planes - planes[0]) / step)
+    ends = first + 1
+    if np.abs(planes[0] + first * step - planes).max() > _rounding_mm(step):
+        # Drawn on a scan with uneven steps: thin slices keep each frame's faces in place.
+        (below, above), step = slabs(planes), finest_step(planes) / 4
+        first, ends = np.rint((below - below[0]) / step), np.rint((above - below[0]) / step)
+        origin = origin + along * (below[0] + step / 2 - planes[0])
+    steps[:, 2] = along * step
+    return affine(steps, origin), [slice(int(first[n]), int(ends[n])) for n in which]
 
 
 def _segmentation_step(file: DicomFile, steps: Array) -> float:

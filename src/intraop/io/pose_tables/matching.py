@@ -83,6 +83,14 @@ def _rows_of_frames(tool: Tool, run: Run) -> Array | None:
     if len(rows) == count:
         order = numbers if numbers is not None else tool.times_s
         return np.arange(count) if order is None else np.argsort(order, kind="stable")
+    # Some loggers leave out the frames in which they saw nothing.
+    if numbers is not None and len(rows) < count and np.ptp(numbers) >= len(rows):
+        own = [re.findall(r"\d+", stem)[-1:] for stem in run.stems]
+        frames = {int(digits[0]): index for index, digits in enumerate(own) if digits}
+        if len(frames) == count and len({*numbers} & {*frames}) == len(rows):
+            places = np.full(count, -1)
+            places[[frames[number] for number in numbers]] = range(len(rows))
+            return places
     what, remedy = ("pictures", "'file'") if run.names else ("frames", "'time_s'")
     raise InputError(
         f"{rows[0].path} has {len(rows)} poses for {count} {what}. "

@@ -20,9 +20,11 @@ def read_transform(path: PathLike | ArrayLike) -> Array:
 
     Examples
     --------
-    >>> _ = Path("start.json").write_text('{"ct_from_reference": %s}' % np.eye(4).tolist())
-    >>> read_transform("start.json").shape
-    (4, 4)
+    >>> import json, pathlib
+    >>> matrix = [[1, 0, 0, 10], [0, 1, 0, 20], [0, 0, 1, 30], [0, 0, 0, 1]]
+    >>> _ = pathlib.Path("own.json").write_text(json.dumps({"ct_from_reference": matrix}))
+    >>> intraop.read_transform("own.json")[:3, 3].tolist()
+    [10.0, 20.0, 30.0]
     """
     matrix = _in_file(Path(path)) if is_path(path) else as_matrix(path, "A transform")
     if not is_rigid(matrix, tolerance=0.01):

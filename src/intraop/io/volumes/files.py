@@ -33,10 +33,9 @@ def read_volume(path: PathLike | Volume, series: str | None = None) -> Volume:
 
     Examples
     --------
-    >>> write_volume("scan.nrrd", Volume(np.zeros((4, 5, 6), np.int16), np.diag([1, 1, 2.5, 1])))
-    >>> scan = read_volume("scan.nrrd")
-    >>> scan.array.shape, scan.spacing_mm.tolist()
-    ((4, 5, 6), [1.0, 1.0, 2.5])
+    >>> scan = intraop.read_volume("ct.nii.gz")
+    >>> scan.array.ndim, scan.world_from_voxel.shape
+    (3, (4, 4))
     """
     if isinstance(path, Volume):
         return path

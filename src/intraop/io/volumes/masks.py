@@ -42,11 +42,9 @@ def read_mask(
 
     Examples
     --------
-    >>> from intraop.io import write_volume
-    >>> write_volume("labels.nii.gz", Volume(np.array([[[0, 1, 2, 2]]], np.uint8), np.eye(4)))
-    >>> read_mask("labels.nii.gz", "vessels", "2", say=print).array.tolist()
-    Taken as the vessels: label 2. Left out: label 1.
-    [[[False, False, True, True]]]
+    >>> liver = intraop.read_mask("liver.nii.gz", "liver")
+    >>> liver.array.dtype, liver.points().shape[1]
+    (dtype('bool'), 3)
     """
     if not is_path(path):
         return _given_mask(read_volume(path), role, name)
