@@ -46,7 +46,7 @@ class LiverOptions(NetworkOptions):
     liver_name: LiverName = None
     vessels_name: Annotated[str | None, Option(help="The vessels' segment.")] = None
     copy_identity: Annotated[
-        bool, Option("--copy-identity", help="Put the CT's patient into registration.dcm.")
+        bool, Option("--copy-identity", help="Write registration.dcm, with the CT's patient.")
     ] = False
 
 

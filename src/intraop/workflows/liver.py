@@ -54,7 +54,7 @@ def register_liver(
     series, liver_name, vessels_name
         Which series of a DICOM CT, and which segments of a file that has several.
     copy_identity
-        Put the CT's patient into ``registration.dcm``.
+        Write ``registration.dcm`` for a PACS. It holds the DICOM CT's patient.
 
     The other keywords are those that all jobs share, which ``docs/python.md`` describes.
 
