@@ -59,9 +59,7 @@ def compound(frames: Sequence[Frame], spacing_mm: float | None = None) -> Volume
 
     Examples
     --------
-    >>> from intraop.simulate.ultrasound import liver_case
-    >>> exam = liver_case(1, frames=3, sweep_frames=40)
-    >>> compound(exam.sweep[:5], spacing_mm=2.0).spacing_mm
+    >>> compound(intraop.read("sweep.igs.mhd")[:5], spacing_mm=2.0).spacing_mm
     array([2., 2., 2.])
     """
     if spacing_mm is not None and not 0 < spacing_mm < np.inf:

@@ -28,9 +28,8 @@ def find_vessels(ct: Volume, liver: Volume) -> Volume:
 
     Examples
     --------
-    >>> from intraop.simulate.ultrasound import liver_case
-    >>> exam = liver_case(1, frames=3, sweep_frames=40)
-    >>> find_vessels(exam.ct, exam.liver).spacing_mm
+    >>> liver = intraop.read_mask("liver.nii.gz", "liver")
+    >>> find_vessels(intraop.read_volume("ct.nii.gz"), liver).spacing_mm
     array([1., 1., 1.])
     """
     if not liver.array.any():
