@@ -8,12 +8,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from intraop.geometry import Frame, LiverEstimate, Status, TargetEstimate
-from intraop.geometry.transforms import affine, apply, rigid
+from intraop.geometry import Coverage, Frame, LiverEstimate, Status, TargetEstimate
+from intraop.geometry.deformation import Shape, Warp
+from intraop.geometry.transforms import affine, apply, rigid, translation
 from intraop.liver import Anatomy, NeedleGuide
 from intraop.report.liver import liver_section
 from intraop.report.liver_screen import LiverScreen
 from intraop.report.redact import Redaction
+from intraop.report.timeline import Timeline
 from intraop.report.tumours import tumours_in
 from tests.report.test_liver_page import VEIN, ball
 
@@ -61,6 +63,41 @@ def test_a_tumour_and_its_margin_are_cut_as_circles(anatomy, tumours):
         for loop, radius_mm in zip(marks(shot, pane, "target", "loop"), (10, 15), strict=True):
             radii_mm = np.hypot(*(loop - (80, 100)).T) / 2
             np.testing.assert_allclose(radii_mm, np.sqrt(radius_mm**2 - 6**2), atol=0.7)  # Voxels.
+
+
+def test_outlines_follow_the_deformation_and_the_recalibration(anatomy, tumours):
+    """A bump moves the tumour 4 mm to the right, and the image truly lies 3 mm further back."""
+    frame, estimate = tracked(anatomy, (0, 0, 0), (0, 1, 0))
+    bump = Shape(TARGET[None], np.array([[4.0, 0, 0]]), np.array([[150.0, 1]]))
+    estimate = replace(
+        estimate,
+        warp=Warp(np.eye(4), np.zeros(2), CT_FROM_REFERENCE, bump),
+        recalibration=REFERENCE_FROM_CT @ translation((0, 3, 0)) @ CT_FROM_REFERENCE,
+    )
+    loop = marks(shot_of(LiverScreen(anatomy, 1, tumours), frame, estimate), 0, "target", "loop")[0]
+    np.testing.assert_allclose((loop.min(axis=0) + loop.max(axis=0)) / 2, (72, 94), atol=0.6)
+
+
+def test_registering_shows_what_is_covered_and_counts_for_nothing(anatomy):
+    frame, ok = tracked(anatomy, (0, 0, 0), (0, 1, 0))
+    seen = apply(REFERENCE_FROM_CT, VEIN[None])
+    coverage = Coverage(0.4, "Tilt the probe.", seen, seen, CT_FROM_REFERENCE)
+    scanning = LiverEstimate(
+        0, 0, Status.REGISTERING, 0, 5, coverage.advice, ct_from_reference=None, coverage=coverage
+    )
+    shot = shot_of(LiverScreen(anatomy), frame, scanning)
+    assert shot["coverage"] == {"share": 0.4} and shot["marks"][0] == []
+    np.testing.assert_allclose(shot["scene"]["seen"]["vessels"], VEIN)
+
+    timeline = Timeline()
+    for number in range(9):
+        timeline.add(replace(scanning, frame=number))
+    never = timeline.section("Liver")
+    assert never.level is Status.LOST and never.verdict.endswith("9 frames. Tilt the probe.")
+    timeline.add(replace(ok, frame=9, lag_ms=61.0))
+    section = timeline.section("Liver")
+    assert section.level is Status.OK and not section.notes
+    assert {("100%", "of frames ok"), ("61 ms", "video's lag")} <= set(section.tiles)
 
 
 def test_the_needle_is_drawn_with_its_crossing_of_the_plane(anatomy):

@@ -11,7 +11,12 @@ from intraop.geometry import Status
 from intraop.workflows.progress import Progress
 from intraop.workflows.result import Result, Scores
 
-STYLES = {Status.OK: "green", Status.UNCERTAIN: "yellow", Status.LOST: "red"}
+STYLES = {
+    Status.OK: "green",
+    Status.UNCERTAIN: "yellow",
+    Status.LOST: "red",
+    Status.REGISTERING: "blue",
+}
 
 
 def console(stderr: bool = False) -> Console:

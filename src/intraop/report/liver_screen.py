@@ -7,8 +7,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from intraop.geometry import Array, Frame, LiverEstimate, Status
-from intraop.geometry.transforms import apply
+from intraop.geometry import Array, Coverage, Frame, LiverEstimate, Status
+from intraop.geometry.transforms import affine, apply
 from intraop.liver import Anatomy
 from intraop.liver.fan import find_fan
 from intraop.report.liver_view import LiverView
@@ -36,7 +36,8 @@ class LiverScreen:
             "margin_mm": tumours[0].margin_mm if tumours else None,
         }
         self._fan = _Fan()
-        self._rest_from_reference: Array | None = None
+        self._feet: Array | None = None
+        self._scene_from_reference: Array | None = None
 
     def setting(self) -> dict[str, Any]:
         return self._setting
@@ -46,28 +47,43 @@ class LiverScreen:
         if estimate.status is not Status.OK:
             estimate = replace(estimate, targets=(), needle=None)
         shot = self._view.shot(frame, picture, estimate)
-        pose, ct_from_reference = frame.reference_from_image, estimate.ct_from_reference
-        if pose is None or ct_from_reference is None:
+        pose, fan = estimate.image_pose(frame), self._fan.outline(picture, frame.image.shape)
+        if estimate.status is Status.REGISTERING:
+            shot["coverage"] = {"share": estimate.coverage.share if estimate.coverage else None}
+            if estimate.coverage and pose is not None:
+                shot["scene"] = self._covered(estimate.coverage, pose, fan)
+        if pose is None or estimate.ct_from_reference is None:
             return shot
-        fan = self._fan.outline(picture, frame.image.shape)
+        self._scene_from_reference = None
         shot["marks"][1].insert(0, mark("fan", fan, "loop"))
         targets = np.reshape([each.reference_mm for each in estimate.targets], (-1, 3))
-        shot["scene"] = {
-            "fan": flat(apply(ct_from_reference @ pose, fan)),
-            "targets": flat(apply(ct_from_reference, targets)),
-        }
+        moving = {"fan": apply(pose, fan), "targets": targets}
         if estimate.needle:
-            shot["scene"]["needle"] = flat(apply(ct_from_reference, needle_line(estimate.needle)))
+            moving["needle"] = needle_line(estimate.needle)
+        # Rigidly, so that the fan stays flat and the needle straight. It is exact at target 1.
+        shot["scene"] = {k: flat(apply(estimate.ct_from_reference, v)) for k, v in moving.items()}
         if estimate.status is Status.OK:
-            shot["breath_mm"] = self._shift_toward_feet(ct_from_reference)
+            if self._feet is None:  # Once, or the least turn would show as a shift.
+                self._feet = -estimate.ct_from_reference[2, :3]
+            place = targets[0] if len(targets) else estimate.to_reference(self._centre)
+            shot["breath_mm"] = round(float(place @ self._feet), 2)
         return shot
 
-    def _shift_toward_feet(self, ct_from_reference: Array) -> float:
-        """Of the liver's centre, since the first frame that was ``ok``."""
-        if self._rest_from_reference is None:
-            self._rest_from_reference = ct_from_reference
-        moved = apply(self._rest_from_reference @ np.linalg.inv(ct_from_reference), self._centre)
-        return round(float(self._centre[2] - moved[2]), 2)
+    def _covered(self, coverage: Coverage, pose: Array, fan_px: Array) -> dict[str, Any]:
+        """On the best match so far or, before there is one, as the probe saw it at first."""
+        fan = apply(pose, fan_px)
+        if self._scene_from_reference is None:
+            across, down = (axis / np.linalg.norm(axis) for axis in pose[:3, :2].T)
+            turn = np.array([across, np.cross(across, down), -down])
+            self._scene_from_reference = affine(turn, self._centre - turn @ fan.mean(axis=0))
+        placed = coverage.ct_from_reference
+        onto = self._scene_from_reference if placed is None else placed
+        seen = {"liver": coverage.liver_mm, "vessels": coverage.vessels_mm}
+        return {
+            "fan": flat(apply(onto, fan)),
+            "seen": {name: flat(apply(onto, points)) for name, points in seen.items()},
+            "unplaced": placed is None,
+        }
 
 
 class _Fan:

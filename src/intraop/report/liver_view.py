@@ -1,7 +1,6 @@
 """One frame of a tracked liver, as the report and the live page show it."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from intraop.geometry import Array, Frame, LiverEstimate, Status
 from intraop.geometry.transforms import apply
@@ -32,16 +31,17 @@ class LiverView:
         self, frame: Frame, picture: Array, estimate: LiverEstimate, most_bytes: int = 2**20
     ) -> Shot:
         """``picture`` is the frame's image as it may be shown."""
-        shape, pose = frame.image.shape, frame.reference_from_image
+        shape, pose = frame.image.shape, estimate.image_pose(frame)
         images: list[str | None] = [data_url(picture, most_bytes * 6 // 10), None, None]
         outlines: list[Mark] = []
         guides = _targets(estimate, shape[::-1], self._radii_mm)
         if pose is not None and self._start is not None:
-            grey, loops = self._slicer.cut(Slice(partial(apply, self._start @ pose), shape))
+            unmoved = self._start @ pose
+            grey, loops = self._slicer.cut(Slice(lambda pixels: apply(unmoved, pixels), shape))
             images[2] = data_url(grey, most_bytes * 15 // 100)
             outlines += [mark("other", loop, "loop", dashed=True) for loop in loops]
         if pose is not None and estimate.ct_from_reference is not None:
-            plane = Slice(partial(apply, estimate.ct_from_reference @ pose), shape)
+            plane = Slice(lambda pixels: estimate.to_ct(apply(pose, pixels)), shape)
             grey, loops = self._slicer.cut(plane)
             images[1] = data_url(grey, most_bytes * 15 // 100)
             outlines += [mark("result", loop, "loop") for loop in loops]

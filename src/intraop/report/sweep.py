@@ -4,11 +4,12 @@ import cv2
 import numpy as np
 
 from intraop.geometry import Array, Registration, Status, Volume
+from intraop.geometry.transforms import apply
 from intraop.liver import Anatomy
 from intraop.report.page import Section
 from intraop.report.pictures import css_colour, data_url
 
-_SPACING_MM = 1.25
+_SPACING_MM, _FINER = 1.25, 3
 _LIVER, _CT, _SWEEP = np.array([44, 50, 62]), np.array([70, 150, 255]), np.array([255, 150, 30])
 
 # Title, the axis of [k, j, i] looked along, whether rows run against their axis, and the sides.
@@ -31,10 +32,19 @@ def sweep_section(registration: Registration, vessels: Volume | None, anatomy: A
     if not registration.ok:
         section.notes.append("The pictures show the best candidate, which is not to be used.")
     grid = Volume.around(anatomy.liver.cropped().corners(), _SPACING_MM, margin_mm=10)
-    placed = Volume(vessels.array, registration.ct_from_reference @ vessels.world_from_voxel)
-    volumes = [each.resampled(grid).array for each in (anatomy.liver, anatomy.vessels, placed)]
+    volumes = [each.resampled(grid).array for each in (anatomy.liver, anatomy.vessels)]
+    seen = vessels.array > 0.02
+    voxels = apply(grid.voxel_from_world, registration.to_ct(vessels.with_array(seen).points()))
+    lumen_mm3 = vessels.array[seen] * abs(np.linalg.det(vessels.world_from_voxel))
     for title, axis, flipped, sides in _VIEWS:
-        picture = _view(volumes, axis)
+        liver, ct = (
+            cv2.resize(v.sum(axis) * _SPACING_MM, None, fx=_FINER, fy=_FINER) for v in volumes
+        )
+        pixels = (np.delete(voxels[:, ::-1], axis, axis=1) + 0.5) * _FINER
+        sweep = np.histogramdd(pixels, ct.shape, [(0, n) for n in ct.shape], weights=lumen_mm3)[0]
+        pixel_mm = _SPACING_MM / _FINER
+        sweep = cv2.GaussianBlur(sweep, (0, 0), 0.5 * vessels.spacing_mm.max() / pixel_mm)
+        picture = _view(liver[..., None], ct[..., None], sweep[..., None] / pixel_mm**2)
         image = data_url(picture[::-1] if flipped else picture)
         section.figures.append({"title": title, "image": image, "sides": sides})
     section.legend = [
@@ -45,12 +55,8 @@ def sweep_section(registration: Registration, vessels: Volume | None, anatomy: A
     return section
 
 
-def _view(volumes: list[Array], axis: int) -> Array:
-    """Each volume's thickness along the axis, in colours that add up to white."""
-    liver, ct, sweep = (
-        cv2.resize(volume.sum(axis) * _SPACING_MM, None, fx=3, fy=3)[..., None]
-        for volume in volumes
-    )
+def _view(liver: Array, ct: Array, sweep: Array) -> Array:
+    """Three thicknesses in millimetres, in colours that add up to white."""
     ct, sweep = 1 - np.exp(-ct / 5), 1 - np.exp(-sweep / 5)
     picture = (1 - np.exp(-liver / 25)) * _LIVER * (1 - np.maximum(ct, sweep))
     return (picture + ct * _CT + sweep * _SWEEP).clip(0, 255).astype(np.uint8)

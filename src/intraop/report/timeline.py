@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from intraop.geometry import Array, Frame, Status
+from intraop.geometry import Array, Frame, LiverEstimate, Status
 from intraop.geometry.estimate import Estimate
 from intraop.report.marks import Shot
 from intraop.report.page import Section
@@ -21,7 +21,7 @@ _PICTURE_BYTES = 19 * 2**20
 """For all the pictures of a run; with the outlines and plots, a page stays under 30 MB."""
 
 _MAX_ROWS = 12_000
-_LEVELS = [Status.OK, Status.UNCERTAIN, Status.LOST]
+_LEVELS = [Status.OK, Status.UNCERTAIN, Status.LOST, Status.REGISTERING]
 
 EstimateT = TypeVar("EstimateT", bound=Estimate)
 
@@ -34,6 +34,7 @@ class Timeline:
         self._reasons: dict[str, int] = {"": 0}
         self._plots: list[tuple[str, str, Mapping[str, Array]]] = []
         self._omitted: list[tuple[str, str]] = []
+        self._found: dict[str, str] = {}
 
     def __len__(self) -> int:
         return len(self._columns["frame"])
@@ -52,6 +53,15 @@ class Timeline:
         }
         for name, value in (row | numbers).items():
             self._columns[name].append(value)
+        if isinstance(estimate, LiverEstimate) and estimate.status is Status.OK:
+            if estimate.lag_ms is not None:
+                self._found["video's lag"] = f"{estimate.lag_ms:.0f} ms"
+            if estimate.scale is not None:
+                self._found["calibration's scale"] = f"{100 * (estimate.scale - 1):+.1f}%"
+
+    @property
+    def _doubtful(self) -> Array:
+        return np.isin(self["level"], [_LEVELS.index(Status.UNCERTAIN), _LEVELS.index(Status.LOST)])
 
     def plot(self, title: str, unit: str, series: Mapping[str, ArrayLike], why_empty: str) -> None:
         """One value a frame in each series; NaN leaves a gap. An empty plot becomes its reason."""
@@ -79,12 +89,12 @@ class Timeline:
 
     def _chosen(self, available: Collection[int] | None) -> set[int]:
         """The frames to show: the first of each doubtful stretch, more of those, and of all."""
-        frames, levels = self["frame"].astype(int), self["level"]
+        frames = self["frame"].astype(int)
         if available is not None:
             return set(frames.tolist()) & set(available)
         if len(frames) <= MAX_PICTURES:
             return set(frames.tolist())
-        doubtful = np.flatnonzero(levels > 0)
+        doubtful = np.flatnonzero(self._doubtful)
         firsts = doubtful[np.diff(doubtful, prepend=-2) > 1]
         rows = set(firsts[spread(len(firsts), 2 * MAX_PICTURES // 3)].tolist())
         for others, most in ((doubtful, MAX_PICTURES // 3), (np.arange(len(frames)), MAX_PICTURES)):
@@ -95,20 +105,27 @@ class Timeline:
     def section(self, title: str) -> Section:
         """A section with the verdict and the figures that every tracker has."""
         frames, levels, latency_ms = self["frame"], self["level"], self["latency_ms"]
-        ok, uncertain, lost = (int(np.sum(levels == level)) for level in range(3))
-        verdict = f"{ok:,} of {len(self):,} frames are ok."
-        if ok < len(self):
+        ok, uncertain, lost, registering = np.bincount(levels.astype(int), minlength=4).tolist()
+        tracked = ok + uncertain + lost  # Registering is a normal step, and counts for nothing.
+        verdict = f"{ok:,} of {tracked:,} frames are ok."
+        if ok < tracked:
             verdict += f" Uncertain: {uncertain:,}. Lost: {lost:,}."
-        share = ok / len(self)
+        if not tracked:
+            last = list(self._reasons)[int(self["reason"][-1])]
+            verdict = f"The liver was not registered in {registering:,} frames. {last}".strip()
+        elif registering:
+            verdict += f" Registering took {registering:,} more."
+        share = ok / max(tracked, 1)
         level = Status.OK if share >= 0.9 else Status.UNCERTAIN if share >= 0.5 else Status.LOST
         tiles = [
             (f"{int(100 * share)}%", "of frames ok"),
             (f"{np.median(latency_ms):.1f} ms", "median latency"),
             (f"{np.percentile(latency_ms, 99):.1f} ms", "99th percentile"),
         ]
+        tiles += [(value, label) for label, value in self._found.items()]
         if dropped := int(frames.max() + 1 - len(self)):
             tiles.append((f"{dropped:,}", "dropped"))
-        reasons, counts = list(self._reasons), Counter(self["reason"][levels > 0].astype(int))
+        reasons, counts = list(self._reasons), Counter(self["reason"][self._doubtful].astype(int))
         notes = [
             f"{count:,} frame{'s' * (count > 1)}: {reasons[reason]}"
             for reason, count in counts.most_common(5)

@@ -34,7 +34,7 @@ class TrackerScreen {
 
   show({ status, shot }, [image, ct]) {
     const coverage = shot?.coverage;
-    if (coverage) this.share.value = coverage.share;
+    if (coverage) this.share.value = coverage.share ?? this.share.value;
     if (coverage && !this.covering) this.match.hidden = true;
     this.guided ||= Boolean(shot?.guidance);
     this.covering = Boolean(coverage);

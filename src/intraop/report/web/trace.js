@@ -6,7 +6,7 @@ class Trace {
   constructor() {
     this.samples = [];
     this.canvas = el("canvas", {});
-    this.node = figure("Breathing: the liver's shift toward the feet (mm)", this.canvas, "pane trace");
+    this.node = figure("Breathing: shift toward the feet (mm)", this.canvas, "pane trace");
   }
 
   draw(shot, guidance) {

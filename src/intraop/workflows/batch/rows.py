@@ -39,7 +39,7 @@ def result_row(case: Case) -> Row:
     for estimate in io.read_estimates(case.arguments["out"] / "frames.jsonl"):
         timeline.add(estimate)
     section = timeline.section(case.name)
-    ok, uncertain, lost = np.bincount(timeline["level"].astype(int), minlength=3).tolist()
+    ok, uncertain, lost = np.bincount(timeline["level"].astype(int), minlength=3)[:3].tolist()
     good = section.level is Status.OK
     return Row(
         case.name,

@@ -33,6 +33,7 @@ _CODES = {
     Status.OK: DeviceStatus.OK,
     Status.UNCERTAIN: DeviceStatus.NOT_READY,
     Status.LOST: DeviceStatus.FAILED,
+    Status.REGISTERING: DeviceStatus.NOT_READY,
 }
 
 
@@ -122,7 +123,7 @@ class Session:
             self._obey(self.commands.get())
         if arrival:
             self._answer(arrival)
-        elif self._stale() and (self._shown or _since(self._published) > _REPEAT_S):
+        elif self._stale() and (self.status != Status.LOST or _since(self._published) > _REPEAT_S):
             self._publish(None, self.source.diagnosis())
             self._show(None, None)
 
@@ -205,7 +206,7 @@ class Session:
         if stopped:
             self.server.publish(stopped, from_version=2)
         self.server.publish(messages)
-        self._shown = [] if self.status == Status.LOST else messages
+        self._shown = messages if self.status in (Status.OK, Status.UNCERTAIN) else []
         self._published = time.perf_counter()
 
 
