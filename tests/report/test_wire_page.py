@@ -137,6 +137,14 @@ def test_clicks_on_the_first_frame_give_the_ends_option(browser, show):
     assert "--ends 20,80 151,9" in browser.text(".corrections")
 
 
+def test_a_small_field_fills_the_pane_and_clicks_keep_the_inputs_pixels(browser, show):
+    frames = [Frame(np.pad(np.full((100, 200), 90, np.uint8), [(60, 96), (280, 32)]))]
+    show(wire_section(lambda: [estimate(0)], frames, Redaction(frames, keep_text=True)))
+    for point in ((20, 80), (151, 9)):
+        browser.drag(at(browser, *point))
+    assert "--ends 300,140 431,69" in browser.text(".corrections")
+
+
 def test_keys_go_to_the_player_in_use(browser, show):
     show(section_of(3), section_of(4), size=(1280, 1600))
     browser.press("End")

@@ -1,7 +1,6 @@
 """The live page: what a session shows in a browser, for the person at the table."""
 
 import time
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -11,15 +10,11 @@ from intraop.geometry.estimate import Estimate
 from intraop.report.marks import Shot
 from intraop.report.page import Section, assembled, script_data
 from intraop.report.page_server import PageServer
-from intraop.report.pictures import Window
-from intraop.report.redact import Redaction
+from intraop.report.stream_pictures import StreamPictures
 from intraop.report.wire_view import wire_shot
 
 STALE_MS = 430
 """A frame that reached the session this long ago is not live. Three a second still pass."""
-
-_SIDE = 768
-_WINDOW_EVERY_S, _WINDOW_SAMPLES = 0.3, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,10 +72,7 @@ class LivePage:
     def __init__(
         self, screen: Screen, on_command: Callable[[str], None], keep_text: bool = False
     ) -> None:
-        self._screen, self._keep_text = screen, keep_text
-        self._redaction: tuple[tuple[int, ...], Redaction] | None = None
-        self._samples: deque[Array] = deque(maxlen=_WINDOW_SAMPLES)
-        self._sampled = 0.0
+        self._screen, self._pictures = screen, StreamPictures(keep_text, screen.ultrasound)
         html = assembled(
             "live.html",
             ("base", "live"),
@@ -105,29 +97,17 @@ class LivePage:
 
     def close(self) -> None:
         self._server.close()
+        self._pictures.close()
 
     def _encode(self, moment: Moment) -> str:
         state = {name: getattr(moment, name) for name in ("status", "reason", "note", "command")}
         if moment.frame is None or moment.estimate is None:
             return script_data(state)
         try:
-            redaction = self._redaction_for(moment.frame)
-            picture = redaction.picture(moment.frame.image, _SIDE)
+            picture, covered = self._pictures.picture(moment.frame)
             shot = self._screen.shot(moment.frame, picture, moment.estimate)
-            notes = {"notes": redaction.notes, "warnings": moment.warnings()}
+            notes = {"notes": covered, "warnings": moment.warnings()}
             confidence = moment.estimate.confidence
             return script_data(state | notes | {"shot": shot, "confidence": confidence})
         except Exception as error:  # The next frame may do, and other clients are not affected.
             return script_data(state | {"reason": f"This frame could not be drawn: {error!r}"})
-
-    def _redaction_for(self, frame: Frame) -> Redaction:
-        """Its grey window follows the last few seconds, since a stream often begins blank."""
-        if self._redaction is None or self._redaction[0] != frame.image.shape:
-            redaction = Redaction([frame], self._keep_text, self._screen.ultrasound)
-            self._redaction = frame.image.shape, redaction
-            self._samples.clear()
-        if time.perf_counter() - self._sampled > _WINDOW_EVERY_S:
-            step = max(frame.image.shape) // 192 + 1
-            self._samples.append(frame.image[::step, ::step].copy())
-            self._redaction[1].window, self._sampled = Window([*self._samples]), time.perf_counter()
-        return self._redaction[1]

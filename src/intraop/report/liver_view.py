@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from intraop.geometry import Array, Frame, LiverEstimate, Status
 from intraop.geometry.transforms import apply
 from intraop.liver import Anatomy
-from intraop.report.marks import Mark, Shot, mark, millimetres, pointer
+from intraop.report.marks import Mark, Shot, mark, millimetres, shot_of
 from intraop.report.needle_view import guidance, needle_marks
 from intraop.report.pictures import data_url
 from intraop.report.slices import Slice, Slicer
@@ -34,7 +34,7 @@ class LiverView:
         shape, pose = frame.image.shape, estimate.image_pose(frame)
         images: list[str | None] = [data_url(picture, most_bytes * 6 // 10), None, None]
         outlines: list[Mark] = []
-        guides = _targets(estimate, shape[::-1], self._radii_mm)
+        guides = _targets(estimate, self._radii_mm)
         if pose is not None and self._start is not None:
             unmoved = self._start @ pose
             grey, loops = self._slicer.cut(Slice(lambda pixels: apply(unmoved, pixels), shape))
@@ -47,13 +47,11 @@ class LiverView:
             outlines += [mark("result", loop, "loop") for loop in loops]
             guides[:0] = self._tumour_marks(plane, len(estimate.targets))
         if pose is not None and estimate.needle and estimate.status is Status.OK:
-            guides += needle_marks(estimate.needle, pose, shape[::-1])
-        return {
+            guides += needle_marks(estimate.needle, pose)
+        return shot_of(frame, picture, estimate.frame) | {
             "guidance": guidance(estimate, self._radii_mm) if estimate.guided else None,
-            "frame": estimate.frame,
-            "size": shape[::-1],
             "images": images,
-            "marks": [outlines + guides, [each | {"note": ""} for each in guides], []],
+            "marks": [outlines + guides, [_unnoted(each) for each in guides], []],
         }
 
     def _tumour_marks(self, plane: Slice, count: int) -> list[Mark]:
@@ -65,7 +63,11 @@ class LiverView:
         ]
 
 
-def _targets(estimate: LiverEstimate, size: tuple[int, ...], radii_mm: list[float]) -> list[Mark]:
+def _unnoted(each: Mark) -> Mark:
+    return each | {"note": ""} if "note" in each else each
+
+
+def _targets(estimate: LiverEstimate, radii_mm: list[float]) -> list[Mark]:
     """Each has its number and its colour. The first few also have their figures."""
     marks = []
     for number, target in enumerate(estimate.targets[:MOST_SHOWN], start=1):
@@ -79,5 +81,5 @@ def _targets(estimate: LiverEstimate, size: tuple[int, ...], radii_mm: list[floa
         style = {"label": str(number), "note": note, "target": number}
         # A cross would hide a tumour that is in the picture.
         cut = number <= len(radii_mm) and abs(target.plane_distance_mm) < radii_mm[number - 1]
-        marks.append(pointer("target", target.image_px, size, "dot" if cut else "cross", **style))
+        marks.append(mark("target", target.image_px, "dot" if cut else "cross", **style))
     return marks

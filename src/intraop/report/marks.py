@@ -2,8 +2,11 @@
 
 from typing import Any, Literal
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike
+
+from intraop.geometry import Array, Frame
 
 Mark = dict[str, Any]
 Shot = dict[str, Any]
@@ -17,7 +20,8 @@ def mark(layer: Layer, points: ArrayLike, shape: Shape = "line", **style: Any) -
     """``points`` are in the input's pixels. An arrow lies at the first and aims at the second.
 
     ``style`` may hold a ``label`` to stand beside it, a ``note`` for the pane's corner, ``dashed``,
-    and the number of a ``target``, for its colour.
+    and the number of a ``target``, for its colour. A mark with a ``note`` that is out of view is
+    drawn as an arrow toward it.
     """
     return {"layer": layer, "shape": shape, "points": flat(points)} | style
 
@@ -27,17 +31,12 @@ def flat(values: ArrayLike) -> list[float]:
     return np.ravel(values).astype(float).round(1).tolist()
 
 
-def pointer(layer: Layer, pixel: ArrayLike, size: ArrayLike, shape: Shape, **style: Any) -> Mark:
-    """A mark at a pixel or, if that is outside the image, an arrow toward it at the edge."""
-    pixel, half = np.asarray(pixel, float), np.asarray(size) / 2
-    offset = pixel - (half - 0.5)
-    reach = np.abs(offset / half).max()
-    if reach <= 1:
-        return mark(layer, pixel, shape, **style)
-    edge = half - 0.5 + 0.98 * offset / reach
-    if style.get("note"):
-        style["note"] += ", outside the image"
-    return mark(layer, [edge, pixel], "arrow", **style)
+def shot_of(frame: Frame, picture: Array, number: int) -> Shot:
+    """What every shot has. Its ``box`` is the part of the image that is not black, if any is."""
+    size = frame.image.shape[::-1]
+    left, top, width, height = cv2.boundingRect(picture)
+    corners = np.array([[left, top], [left + width, top + height]]) * size / picture.shape[::-1]
+    return {"frame": number, "size": size, "box": flat(corners - 0.5) if width else None}
 
 
 def millimetres(value: float, digits: int = 0) -> str:

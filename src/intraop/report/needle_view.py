@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from intraop.geometry import Array, LiverEstimate, NeedleEstimate, Status, TargetEstimate
-from intraop.report.marks import Mark, flat, mark, millimetres, pointer
+from intraop.report.marks import Mark, flat, mark, millimetres
 from intraop.report.tumours import MOST_SHOWN
 
 _SHAFT_MM, _AHEAD_MM = 150.0, 150.0
@@ -18,7 +18,7 @@ def needle_line(needle: NeedleEstimate) -> Array:
     return needle.tip_mm + np.outer([-_SHAFT_MM, 0, _AHEAD_MM], needle.direction)
 
 
-def needle_marks(needle: NeedleEstimate, pose: Array, size: tuple[int, ...]) -> list[Mark]:
+def needle_marks(needle: NeedleEstimate, pose: Array) -> list[Mark]:
     """The needle seen square to the image, whose ``reference_from_image`` is ``pose``."""
     across, down, _, origin = pose[:3].T
     normal = np.cross(across, down)
@@ -28,7 +28,7 @@ def needle_marks(needle: NeedleEstimate, pose: Array, size: tuple[int, ...]) -> 
     marks = [
         mark("needle", [shaft[:2], tip[:2]]),
         mark("needle", [tip[:2], ahead[:2]], dashed=True),
-        pointer("needle", tip[:2], size, "dot", note=note),
+        mark("needle", tip[:2], "dot", note=note),
     ]
     to_plane = needle.crossing_ahead_mm
     if (
@@ -38,7 +38,7 @@ def needle_marks(needle: NeedleEstimate, pose: Array, size: tuple[int, ...]) -> 
     ):
         where = "ahead" if to_plane >= 0 else "behind the tip"
         note = f"◇ Crosses the plane {millimetres(abs(to_plane))} {where}"
-        marks.append(pointer("needle", needle.crossing_px, size, "diamond", note=note))
+        marks.append(mark("needle", needle.crossing_px, "diamond", note=note))
     return marks
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from intraop.geometry import Array, Curve, End, Frame, WireEstimate
-from intraop.report.marks import Mark, Shape, Shot, mark
+from intraop.report.marks import Mark, Shape, Shot, mark, shot_of
 from intraop.report.pictures import data_url
 
 _MOST_POINTS = 400
@@ -18,7 +18,7 @@ def wire_shot(
 ) -> Shot:
     """``picture`` is the frame's image as it may be shown. ``focus`` is the place to enlarge."""
     marks = [mark("other", truth.resampled(3).points, dashed=True)] if truth else []
-    shot: Shot = {"frame": estimate.frame, "size": frame.image.shape[::-1]}
+    shot = shot_of(frame, picture, estimate.frame)
     if estimate.curve:
         marks += _wire(estimate.curve, estimate.start, estimate.tip)
         shot["focus"] = estimate.curve.points[-1].round(1).tolist()

@@ -20,7 +20,7 @@ function announce(className, status, reason) {
 function goStale(status, reason) {
   clearTimeout(watchdog);
   const { shot } = shown.state;
-  shown.state = { ...shown.state, status: "stale", shot: shot && { size: shot.size, marks: [[], []] } };
+  shown.state = { ...shown.state, status: "stale", shot: shot && { size: shot.size, box: shot.box, marks: [[], []] } };
   shown.images.splice(1).forEach((image) => image?.close());
   announce("stale", status, reason);
   setText(byId("figures"), "");
@@ -44,6 +44,8 @@ async function receive({ born_ms: bornMs, state, match }, asked, from) {
   if (state.shot.frame !== shown.state.shot?.frame) arrivals.push(performance.now());
   while (arrivals[0] < performance.now() - 2000) arrivals.shift();
   for (const image of shown.images) image?.close();
+  const before = shown.state.shot; // The view only ever widens, so that it stands still.
+  if (`${before?.size}` === `${state.shot.size}`) state.shot.box = boxAround(before.box, state.shot.box);
   shown = { state, images };
   announce(state.status, state.status, state.reason ?? (state.status === "ok" ? display.doing : ""));
   setText(byId("figures"), `Confidence ${state.confidence.toFixed(2)}. ${Math.round(arrivals.length / 2)} frames a second.`);
@@ -82,7 +84,7 @@ const keys = [
 const buttons = keys.map(([key, text, action]) => button([el("span", {}, text), el("kbd", {}, key)], (event) => {
   if (event.detail) event.currentTarget.blur();
   action();
-}));
+}, { name: key }));
 const [commandButton, endButton] = [buttons[0], buttons.at(-1)];
 document.querySelector("footer .buttons").append(...buttons);
 document.querySelector("main").append(display.node);

@@ -48,9 +48,9 @@ class TrackerScreen {
     this.trace.draw(shot, guidance);
     if (!shot) return;
     const marks = (n) => (this.overlay ? shot.marks[n] : []);
-    this.ultrasound.draw(image, shot.size, marks(0), status, { blend: this.blended && ct });
+    this.ultrasound.draw(image, shot.size, marks(0), status, { box: shot.box, blend: this.blended && ct });
     if (!this.ct.canvas.clientWidth) return;
-    if (ct) this.ct.draw(ct, shot.size, marks(1), status);
+    if (ct) this.ct.draw(ct, shot.size, marks(1), status, { box: shot.box });
     else this.ct.say("");
   }
 }

@@ -48,6 +48,19 @@ function drawMark(surface, mark, points, colour) {
   shapes[mark.shape]();
 }
 
+// The least box [left, top, right, bottom] around two, either of which may be missing.
+const boxAround = (a, b) => (a && b ? a.map((side, n) => (n < 2 ? Math.min : Math.max)(side, b[n])) : a ?? b);
+
+// A mark that is beyond `box` as an arrow at its edge, if the mark is one that must not be missed.
+function inView(mark, [left, top, right, bottom]) {
+  const [middle, half] = [[(left + right) / 2, (top + bottom) / 2], [(right - left) / 2, (bottom - top) / 2]];
+  const offset = middle.map((value, axis) => mark.points[axis] - value);
+  const reach = Math.max(...offset.map((value, axis) => Math.abs(value) / half[axis]));
+  if (!("note" in mark) || reach <= 1) return mark;
+  const edge = middle.map((value, axis) => value + (0.98 * offset[axis]) / reach);
+  return { ...mark, shape: "arrow", points: [...edge, ...mark.points], note: mark.note && `${mark.note}, outside the image` };
+}
+
 class Pane {
   constructor(caption, className = "") {
     this.canvas = el("canvas", {});
@@ -70,13 +83,16 @@ class Pane {
     surface.write(text, [surface.width / 2, surface.height / 2], css("dim"));
   }
 
-  // Shows all of an image of `size` pixels or, given `around`, a fifth of it without labels.
+  // Shows the `box` of an image of `size` pixels or, given `around`, a fifth of that without labels.
   // `blend` is a second picture to lay over it.
-  draw(image, size, marks, level, { around, blend } = {}) {
+  draw(image, size, allMarks, level, { box: field, around, blend } = {}) {
     const surface = new Surface(this.canvas);
     const { context, width, height } = surface;
-    const scale = around ? (5 * Math.min(width, height)) / Math.max(...size) : Math.min(width / size[0], height / size[1]);
-    const centre = around ?? size.map((side) => (side - 1) / 2);
+    const [left, top, right, bottom] = field ?? [-0.5, -0.5, size[0] - 0.5, size[1] - 0.5];
+    const [across, down] = [right - left, bottom - top];
+    const scale = around ? (5 * Math.min(width, height)) / Math.max(across, down) : Math.min(width / across, height / down);
+    const centre = around ?? [left + across / 2, top + down / 2];
+    const marks = allMarks.map((mark) => inView(mark, [left, top, right, bottom]));
     const origin = [width / 2 - centre[0] * scale, height / 2 - centre[1] * scale];
     const place = ([x, y]) => [origin[0] + x * scale, origin[1] + y * scale];
     const box = [...place([-0.5, -0.5]), size[0] * scale, size[1] * scale];

@@ -16,6 +16,7 @@ class Player {
     this.stretches = rows.filter((row) => isDoubtful(data.levels[row]) && !isDoubtful(data.levels[row - 1]));
     this.row = this.pictured[0] ?? 0;
     this.hidden = new Set();
+    this.box = data.shots.map(({ box }) => box).reduce(boxAround, null);
     this.plots = data.plots.map((plot) => new Plot(this, plot));
     this.strip = new Strip(this);
     this.readout = el("div", { className: "readout", role: "status" });
@@ -187,13 +188,14 @@ class Player {
       this.panes.forEach((pane, n) => pane.say(n ? "" : `The report holds no picture of frame ${frame}.`));
       return this.closeUp?.say("");
     }
+    const box = this.data.shots.every(({ size }) => `${size}` === `${shot.size}`) ? this.box : shot.box;
     const pointer = this.pointer ? [{ layer: "user", shape: "cross", points: this.pointer }] : [];
     const marks = (n) => [...shot.marks[n].filter(({ layer }) => !this.hidden.has(layer)), ...(this.corrections?.marks() ?? [])];
     this.panes.forEach((pane, n) => {
-      if (images[n]) pane.draw(images[n], shot.size, [...marks(n), ...(this.closeUp ? [] : pointer)], level);
+      if (images[n]) pane.draw(images[n], shot.size, [...marks(n), ...(this.closeUp ? [] : pointer)], level, { box });
       else pane.say("The CT has no place in this frame.");
     });
     const around = this.pointer ?? shot.focus ?? shot.size.map((side) => side / 2);
-    this.closeUp?.draw(images[0], shot.size, [...marks(0), ...pointer], level, { around });
+    this.closeUp?.draw(images[0], shot.size, [...marks(0), ...pointer], level, { box, around });
   }
 }

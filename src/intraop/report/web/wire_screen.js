@@ -25,11 +25,11 @@ class TrackerScreen {
     if (!shot) return;
     const marks = this.overlay ? shot.marks[0] : [];
     const clicks = this.clicks.map((points) => ({ layer: "user", shape: "square", points }));
-    this.pane.draw(image, shot.size, [...marks, ...clicks], status);
+    this.pane.draw(image, shot.size, [...marks, ...clicks], status, { box: shot.box });
     if (!shot.focus) return this.closeUp.say("");
     // It follows the tip softly, so that the tip is seen to move and the picture does not shake.
     const near = this.around && Math.hypot(...shot.focus.map((v, axis) => v - this.around[axis])) < Math.max(...shot.size) / 14;
     this.around = shot.focus.map((value, axis) => (near ? 0.9 * this.around[axis] + 0.1 * value : value));
-    this.closeUp.draw(image, shot.size, marks, status, { around: this.around });
+    this.closeUp.draw(image, shot.size, marks, status, { box: shot.box, around: this.around });
   }
 }

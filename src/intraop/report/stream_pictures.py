@@ -1,0 +1,51 @@
+"""Pictures of a stream, with writing covered as in a report."""
+
+import time
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from intraop.geometry import Array, Frame
+from intraop.report.pictures import Window
+from intraop.report.redact import Redaction
+
+_SIDE = 960
+_SAMPLES, _SAMPLE_EVERY_S = 12, 0.3
+_RENEW_S = 5.0
+
+
+class StreamPictures:
+    """A report's `Redaction` learns from a whole run. This one learns from the last few seconds.
+
+    So it finds faint standing writing, and recovers from a stream that begins blank.
+    """
+
+    def __init__(self, keep_text: bool, ultrasound: bool) -> None:
+        self._options = keep_text, ultrasound
+        self._samples: deque[Frame] = deque(maxlen=_SAMPLES)
+        self._worker = ThreadPoolExecutor(1)
+        self._next: Future[Redaction] | None = None
+        self._sampled = self._renewed = self._began = 0.0
+
+    def picture(self, frame: Frame) -> tuple[Array, list[str]]:
+        """As it may be shown, and the notes on what is covered."""
+        now = time.perf_counter()
+        if not self._samples or self._samples[-1].image.shape != frame.image.shape:
+            self._samples.clear()
+            self._redaction, self._next = Redaction([frame], *self._options), None
+            self._sampled, self._renewed, self._began = -_SAMPLE_EVERY_S, now, now
+        if self._next and self._next.done():
+            renewed, self._next = self._next, None
+            window, self._redaction = self._redaction.window, renewed.result()
+            self._redaction.window = window
+        if now - self._sampled > _SAMPLE_EVERY_S:
+            self._samples.append(frame)
+            step = max(frame.image.shape) // 384 + 1
+            self._redaction.window = Window([each.image[::step, ::step] for each in self._samples])
+            self._sampled = now
+            if not self._next and now - self._renewed > min(self._renewed - self._began, _RENEW_S):
+                self._next = self._worker.submit(Redaction, [*self._samples], *self._options)
+                self._renewed = now
+        return self._redaction.picture(frame.image, _SIDE), self._redaction.notes
+
+    def close(self) -> None:
+        self._worker.shutdown()
