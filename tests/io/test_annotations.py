@@ -217,6 +217,18 @@ def test_only_comments_and_totals_are_no_targets(tmp_path, text, count):
     assert read_points(tmp_path / "a.csv").tolist() == [[1, 2, 3]] * count
 
 
+def test_a_point_of_unknown_status_is_not_dropped(tmp_path):
+    def load(status):
+        points = [{"position": [1, 2, 3], "positionStatus": each} for each in ("defined", status)]
+        document = {"markups": [{"type": "Fiducial", "controlPoints": points}]}
+        (tmp_path / "a.mrk.json").write_text(json.dumps(document))
+        return read_points(tmp_path / "a.mrk.json")
+
+    assert (len(load("Defined ")), len(load("preview"))) == (2, 1)
+    with pytest.raises(InputError, match="positionStatus 'placed'"):
+        load("placed")
+
+
 def test_a_sum_without_a_label_is_refused(tmp_path):
     (tmp_path / "a.csv").write_text("x,y,z\n1,2,3\n40,50,60\n41,52,63")
     with pytest.raises(InputError, match="line 4: this row is the sum"):

@@ -96,6 +96,7 @@ def test_columns_aligned_by_spaces(load):
         ("x,y,z,q1,q2,q3,q4", plain, "several orders"),
         ("x,y,z,rx,ry,rz", lambda m: cells(m[:3, 3], zyx(m)), "several orders"),
         ("x,y,z,yaw,pitch,roll", lambda m: cells(m[:3, 3], np.radians(zyx(m))), "radians"),
+        ("x,y,z,qw,qx,qy,qz,State", lambda m: f"{plain(m)},bereit", "State is 'bereit'"),
         ("x,y,z", lambda m: cells(m[:3, 3]), "no rotations"),
         ("time,x,y,z,qw,qx,qy,qz", lambda m: f"{m[0, 3] * 11},{plain(m)}", r"time \[ms\]"),
         ("mode,x,y,z,qw,qx,qy,qz", lambda m: f"{int(m[0, 3] < -148)},{plain(m)}", "'mode'.*valid"),

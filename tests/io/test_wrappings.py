@@ -75,6 +75,36 @@ def test_mpeg_streams_bare_and_in_dicom(tmp_path, name, codec):
     assert (run.fps, run.spacing_mm) == (10, (0.3, 0.3))
 
 
+def h264():
+    """A bare stream of ITU H.264, in which each macroblock holds its samples as they are."""
+
+    def golomb(*numbers):
+        return "".join(f"{n + 1:b}".zfill(2 * (n + 1).bit_length() - 1) for n in numbers)
+
+    def packed(bits):
+        return int(bits + "0" * (-len(bits) % 8), 2).to_bytes(-(-len(bits) // 8))
+
+    stream = b"\0\0\0\1\x67\x42\0\x1e" + packed(golomb(0, 0, 2, 0) + "0" + golomb(3, 2) + "11001")
+    stream += b"\0\0\0\1\x68" + packed("1100111000111000" + "1")
+    for number, image in enumerate(np.rint(16 + PIXELS * (219 / 255)).astype(np.uint8)):
+        stream, head = stream + b"\0\0\0\1\x65", golomb(0, 7, 0) + "0000" + golomb(number) + "001"
+        for block in image.reshape(3, 16, 4, 16).swapaxes(1, 2).reshape(12, 256):
+            stream, head = stream + packed(head + golomb(25)) + block.tobytes() + b"\x80" * 128, ""
+        stream += b"\x80"
+    return stream
+
+
+def test_bare_h264_has_no_times_but_those_of_its_wrapping(tmp_path):
+    (tmp_path / "a.264").write_bytes(h264())
+    run = read(tmp_path / "a.264")
+    assert_near(run)
+    assert run.times_s is None and np.array_equal(run[18].image, stack(run)[18])
+    dataset = compress(dicom(PIXELS, CineRate=8), uid.MPEG4HP41, [h264()])
+    run = read(save(dataset, tmp_path / "run.dcm"))
+    assert_near(run)
+    assert run.fps == 8
+
+
 def test_a_wrapped_playlist_is_not_followed(tmp_path):
     playlist = f"ffconcat version 1.0\nfile {video(tmp_path / 'a.mp4', 'mp4v')}\n".encode()
     with pytest.raises(InputError, match="damaged"):

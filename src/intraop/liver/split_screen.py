@@ -93,8 +93,8 @@ def _two_fans(image: Array, pixel_mm: float) -> tuple[Array, int] | None:
     rows = np.flatnonzero(patches.any(axis=1))
     if len(rows) < 10:
         return None
-    top = patches[rows[0] : rows[0] + len(rows) // 8].any(axis=0).astype(np.uint8)
-    _, _, boxes, centres = cv2.connectedComponentsWithStats(top[None])
+    top = patches[rows[0] : rows[0] + len(rows) // 8].max(axis=0, keepdims=True)
+    _, _, boxes, centres = cv2.connectedComponentsWithStats(top)
     if len(boxes) < 3:
         return None
     left, right = np.sort(centres[1:, 0][np.argsort(boxes[1:, cv2.CC_STAT_AREA])[-2:]])

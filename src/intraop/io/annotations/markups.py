@@ -50,11 +50,7 @@ def read_markups(path: Path) -> list[Markup]:
     with reading(path, "Slicer markups"):
         stored = read_json(path)["markups"]
         for markup in stored:
-            points = [
-                point
-                for point in markup.get("controlPoints") or []
-                if point.get("positionStatus", "defined") == "defined"
-            ]
+            points = [point for point in markup.get("controlPoints") or [] if _is_placed(point)]
             if not points:
                 continue
             units = markup.get("coordinateUnits", "mm")
@@ -73,6 +69,13 @@ def read_markups(path: Path) -> list[Markup]:
             alone = len(stored) == 1 and "name" not in markup
             found.append(Markup(markup["type"], str(name), lps, labels, alone))
     return found
+
+
+def _is_placed(point: dict[str, object]) -> bool:
+    status = str(point.get("positionStatus", "defined")).strip().lower()
+    if status not in ("defined", "undefined", "preview", "missing"):
+        raise ValueError(f"a point has the unknown positionStatus {status!r}")
+    return status == "defined"
 
 
 def place_markup(

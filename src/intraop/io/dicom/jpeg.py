@@ -54,7 +54,9 @@ def decode_jpeg(data: bytes, size: tuple[int, int]) -> Array:
             _read_table(tables, marker, body)
         elif tables.process and (end := _SCAN_END.search(data, place)):
             chosen = [tables.components[::3].index(each) for each in body[1:-3:2]]
-            image[..., chosen] = _scan(tables, body, data[place : end.start()], size)
+            samples = _scan(tables, body, data[place : end.start()], size)
+            for place_in_scan, component in enumerate(chosen):
+                image[..., component] = samples[..., place_in_scan]
             place, done = end.start(), done + len(chosen)
     if not done or done != image.shape[2]:
         raise ValueError(_DAMAGED)

@@ -11,15 +11,16 @@ from intraop.geometry import Array
 
 PADDING = 5
 _RUN_BITS = np.array([*np.repeat([0, 1, 2, 3], 4), *np.repeat([4, 5, 6, 7], 2), *range(8, 16)])
+_LEADING_ZEROS = np.array([8 - byte.bit_length() for byte in range(256)])
 _RUN_CONTEXT = 365
 
 
 @njit(inline="always")
 def _peek(data: Array, at: int, count: int) -> int:
     """Up to 32 bits."""
-    byte, word = min(at >> 3, len(data) - PADDING), 0
+    byte, word = np.uint64(min(at >> 3, len(data) - PADDING)), 0  # Unsigned, to index directly.
     for n in range(PADDING):
-        word = word << 8 | data[byte + n]
+        word = word << 8 | data[byte + np.uint64(n)]
     return word >> (40 - (at & 7) - count) & ((1 << count) - 1)
 
 
@@ -42,7 +43,7 @@ def _huffman(data: Array, at: int, lookup: Array, mask: int) -> tuple[int, int, 
     return code & 255, value, at + length + size
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, error_model="numpy")
 def lossless(data: Array, lookups: Array, image: Array, predictor: int, first: int) -> int:
     """T.81 annex H, into ``image[row, column, component]``."""
     at = 0
@@ -67,7 +68,7 @@ def lossless(data: Array, lookups: Array, image: Array, predictor: int, first: i
     return at
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, error_model="numpy")
 def coefficients(data: Array, lookups: Array, blocks: Array) -> int:
     """T.81 F.2.2, into ``blocks[block, 64]`` in zigzag order. ``lookups`` are the DC's and AC's."""
     at = level = 0
@@ -94,8 +95,9 @@ def _golomb(data: Array, at: int, n: int, a: int, limit: int, qbpp: int) -> tupl
     k = zeros = 0
     while n << k < a and k < 24:
         k += 1
-    while zeros < limit and not _peek(data, at + zeros, 1):
-        zeros += 1
+    while not (byte := _peek(data, at + zeros, 8)) and zeros < limit:
+        zeros += 8
+    zeros += _LEADING_ZEROS[byte]
     at += zeros + 1
     if zeros < limit - qbpp - 1:
         return zeros << k | _peek(data, at, k), k, at + k
@@ -118,7 +120,7 @@ def _sample(value: int, near: int, period: int, top: int) -> int:
     return min(max(value, 0), top)
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, error_model="numpy")
 def jpeg_ls(
     data: Array,
     image: Array,

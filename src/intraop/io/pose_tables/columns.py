@@ -91,7 +91,9 @@ def read_columns(sheet: Sheet) -> list[Column]:
     if any("Rigid Body" in cells for cells in sheet.above):
         return _motive_columns(sheet)
     columns = [_column(place, title) for place, title in enumerate(sheet.titles)]
-    return _ndi_columns(sheet, columns) if is_ndi(sheet) else columns
+    if is_ndi(sheet) and sum(column.field == "x" for column in columns) > 1:
+        return _ndi_columns(sheet, columns)
+    return [column for column in columns if not _NDI_TOOL.fullmatch(column.title)]
 
 
 def stated_length_unit(sheet: Sheet) -> str | None:

@@ -25,6 +25,8 @@ def with_pose_table(run: Run, path: Path, calibrated: Collection[str]) -> Run:
     tools = read_tools(path)
     transforms, times_s = {}, run.times_s
     for link, tool in _links(path, tools, calibrated).items():
+        if tool.fault and (len(tools) == 1 or link[0] in ("Probe", "Reference")):
+            raise tool.fault
         places = _rows_of_frames(tool, run)
         if places is None:
             transforms[link] = _at_times(tool, _frame_times(tool, run))

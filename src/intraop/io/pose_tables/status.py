@@ -32,18 +32,20 @@ _NAMES_SCORE = re.compile(r"quality|confidence")
 _HARMLESS = re.compile(r"button|switch|trigger|sync|face|index|\bid\b|number|count|gpio|^$")
 
 
-def vouched_for(rows: list[Row], columns: list[Column], *, zero_is_good: bool) -> Array:
-    """Whether each row passes every one of ``columns`` that may be a status, by title or content.
+def vouched_for(
+    rows: list[Row], columns: list[Column], *, zero_is_good: bool
+) -> dict[Column, Array]:
+    """Which rows each of ``columns`` passes, if it may be a status by its title or its content.
 
     Ascension and Polhemus give an error code as the status; for them ``zero_is_good``.
     """
-    valid = np.ones(len(rows), bool)
+    passed = {}
     for column in columns:
         cells = [row.text(column.key) for row in rows]
         values = {cell: "-" * cell.startswith("-") + words_of(cell) for cell in set(cells)}
         if (good := _good_values(rows, column, set(values.values()), zero_is_good)) is not None:
-            valid &= [values[cell] in good for cell in cells]
-    return valid
+            passed[column] = np.array([values[cell] in good for cell in cells])
+    return passed
 
 
 def _good_values(

@@ -40,7 +40,8 @@ class Tool:
     """One tool's rows, with a matrix for each, NaN where it is not valid.
 
     ``rigid`` is false for matrices that hold a pixel size. ``file`` and ``frame`` are the keys of
-    the columns that name each row's image, if the table has them.
+    the columns that name each row's image, if the table has them. ``fault`` names a status
+    that is never good.
     """
 
     name: str
@@ -50,6 +51,7 @@ class Tool:
     times_s: Array | None
     file: str | None
     frame: str | None
+    fault: InputError | None
 
 
 def read_tools(path: Path) -> list[Tool]:
@@ -115,7 +117,10 @@ def _tool(sheet: Sheet, name: str, columns: list[Column], rows: list[Row]) -> To
             )
     magnetic = "azimuth" in fields
     others = [column for column in columns if not column.field]
-    valid = vouched_for(rows, others, zero_is_good=magnetic)
+    passed = vouched_for(rows, others, zero_is_good=magnetic)
+    valid = np.all([np.ones(len(rows), bool), *passed.values()], axis=0)
+    never = next((column for column, good in passed.items() if not good.any()), None)
+    fault = rows[0].refusal(never.key, "and is never good, as OK or 1 is") if never else None
     matrices = np.full((len(rows), 4, 4), np.nan)
     if valid.any():
         matrices[valid] = _matrices(sheet.path, fields, [rows[n] for n in np.flatnonzero(valid)])
@@ -133,7 +138,7 @@ def _tool(sheet: Sheet, name: str, columns: list[Column], rows: list[Row]) -> To
         _check_millimetres(sheet.path, matrices[valid, :3, 3], magnetic)
     file, frame = (fields[each].key if each in fields else None for each in ("file", "frame"))
     times_s = _times(fields["time"], rows) if "time" in fields else None
-    return Tool(name, rows, matrices, rigid, times_s, file, frame)
+    return Tool(name, rows, matrices, rigid, times_s, file, frame, fault)
 
 
 def _matrices(path: Path, fields: dict[str, Column], rows: list[Row]) -> Array:

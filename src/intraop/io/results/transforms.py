@@ -59,5 +59,5 @@ def _in_file(path: Path) -> Array:
 def _read_registration(path: Path) -> Array:
     registration = read_registration(path)
     if not registration.ok or registration.ct_from_reference is None:
-        raise InputError(f"{path} has the status 'failed'; only an 'ok' one can be a start.")
+        raise InputError(f"{path} is not marked 'ok', and a registration that failed is no start.")
     return registration.ct_from_reference
