@@ -95,8 +95,10 @@ def _golomb(data: Array, at: int, n: int, a: int, limit: int, qbpp: int) -> tupl
     k = zeros = 0
     while n << k < a and k < 24:
         k += 1
-    while not (byte := _peek(data, at + zeros, 8)) and zeros < limit:
+    byte = _peek(data, at, 8)
+    while byte == 0 and zeros < limit:
         zeros += 8
+        byte = _peek(data, at + zeros, 8)
     zeros += _LEADING_ZEROS[byte]
     at += zeros + 1
     if zeros < limit - qbpp - 1:
