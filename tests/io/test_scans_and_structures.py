@@ -18,12 +18,13 @@ from intraop.io.volumes.names import role_of
 from tests.io.builders import ct_slices, item, pose, save, save_all
 
 
-def scan(folder, heights, stated=None, numbers=None, acquisitions=None):
+def scan(folder, heights, stated=None, numbers=None, acquisitions=None, **attributes):
     """A CT whose value is ten times the height."""
     slices = ct_slices(np.rint(np.multiply.outer(heights, np.full((4, 5), 10))).astype(np.int16))
     for n, each in enumerate(slices):
         each.ImagePositionPatient[2] = float((heights if stated is None else stated)[n])
         each.InstanceNumber = n + 1 if numbers is None else numbers[n]
+        each.update(attributes)
         each.AcquisitionNumber = acquisitions[n] if acquisitions else 1
     return save_all(slices, folder)
 
@@ -61,6 +62,17 @@ def test_a_real_gap_is_refused(tmp_path, left_out):
     kept = np.delete(np.arange(10), left_out)
     with pytest.raises(InputError, match="missing slice"):
         read_volume(scan(tmp_path, 2.5 * kept, numbers=kept.tolist()))
+
+
+def test_two_scans_under_one_uid_are_never_blended(tmp_path):
+    heights = 5.0 * np.arange(8)
+    with pytest.raises(InputError, match="mixes the slices of two scans"):
+        read_volume(scan(tmp_path / "phases", np.r_[heights, heights + 2]))
+    for name, offset in (("a", 0), ("b", 2)):
+        scan(tmp_path / "patients" / name, heights + offset, SeriesInstanceUID="1.2")
+    with pytest.raises(InputError, match="2 series"):
+        read_volume(tmp_path / "patients")
+    assert_placed(read_volume(tmp_path / "patients", "2.2"), heights + 2)
 
 
 def test_a_nifti_that_states_two_places_is_refused(tmp_path):

@@ -83,7 +83,10 @@ def index_dicom(path: Path) -> tuple[list[Series], dict[Path, InputError]]:
     for slices in groups.values():
         with reading_dicom(slices[0][0].path):
             slices.sort(key=lambda each: int(each[0].header.get("InstanceNumber") or 0))
-            parts += _phases(slices) if _content(slices[0][0]) == "volume" else [slices]
+            if _content(slices[0][0]) == "volume":
+                parts += [phase for scan in _scans(slices) for phase in _phases(scan)]
+            else:
+                parts.append(slices)
     return _named(parts), errors
 
 
@@ -141,6 +144,16 @@ def _group(file: DicomFile, frame: int) -> object:
     if content == "run" and file.frames == 1 and not file.is_video:
         return series, file.size, file.syntax, file.path.parent
     return file.path
+
+
+def _scans(slices: list[Slice]) -> list[list[Slice]]:
+    """Split folders that number their slices alike: an anonymiser gave their scans one UID."""
+    folders: dict[Path, list[Slice]] = defaultdict(list)
+    for each in slices:
+        folders[each[0].path.parent].append(each)
+    numbers = [{file.header.get("InstanceNumber") for file, _ in part} for part in folders.values()]
+    alike = len(set().union(*numbers)) < sum(map(len, numbers))
+    return list(folders.values()) if alike and min(map(len, numbers)) > 2 else [slices]
 
 
 def _phases(slices: list[Slice]) -> list[list[Slice]]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from statistics import median_low
 
 import numpy as np
 from pydicom.dataset import Dataset
@@ -163,6 +164,8 @@ def _check_complete(path: Path, slices: list[Slice], planes: Array, places: Arra
     # Where the numbers skip too, a longer step is no change of step.
     longer = steps > 1.5 * np.minimum(beside[:-2], beside[2:])
     missing = gaps(planes) | (longer & (skips > 1) & (skips <= 1.2 * steps / steps.min()))
+    if not missing.any() and len(skips) > 7 and np.mean(skips != median_low(skips)) > 0.25:
+        raise InputError(f"{path} mixes the slices of two scans in one series. Export just one.")
     if missing.any():
         low, high = planes[missing.argmax() :][:2]
         raise InputError(
