@@ -52,6 +52,12 @@ def test_files_of_other_encoders_agree_with_gdcm(name, tolerance):
     assert np.abs(decoded.astype(int) - to_grey(expected)).max() <= tolerance
 
 
+def test_padding_before_the_end_marker():
+    image = images(1, 9, 12, 12)[0]
+    data = lossless_jpeg(image, 12)[:-2] + bytes(30) + b"\xff\xff\xd9"
+    assert np.array_equal(decode_jpeg(data, (12, 9))[..., 0], image)
+
+
 def test_restart_markers_in_a_dct():
     image = images(1, 45, 59)[0]
     data = encoded(image, "JPEG", quality=98, restart_marker_blocks=5)

@@ -126,7 +126,8 @@ def _dct(tables: _Tables, selector: int, parts: list[bytes], size: tuple[int, in
 
 def _check(bits_used: int, data: Array) -> None:
     """JPEG has no checksum, but damage seldom leaves the decoder at the data's very end."""
-    if not 0 <= len(data) - kernels.PADDING - bits_used / 8 < 8 or bits_used < 0:
+    left_over = data[bits_used // 8 + 8 :]  # Some encoders pad with zeros.
+    if not 0 <= bits_used <= 8 * (len(data) - kernels.PADDING) or left_over.any():
         raise ValueError(_DAMAGED)
 
 
