@@ -122,8 +122,9 @@ def test_corrections_are_saved_as_an_init_file(browser, show):
     ends, *drawn = map(json.loads, path.read_text().splitlines())
     assert ends["frame"] == 1 and drawn[-1] == earlier
     np.testing.assert_allclose(ends["ends"], [(20, 80), (151, 9)], atol=0.4)
-    path.write_text("\n".join(map(json.dumps, drawn)))
-    curves = io.read_curves(path)
+    corrections = io.read_corrections(path)
+    curves = corrections.curves
+    assert list(corrections.ends) == [1]
     for frame in (2, 3):
         assert curves[frame].project(arc)[0].max() < 1
         np.testing.assert_allclose(curves[frame].points[[0, -1]], [arc[0], arc[-1]], atol=0.4)

@@ -1,6 +1,6 @@
 """Serves one page on loopback, and the newest state of a session to each browser that asks.
 
-A browser asks for a state when it has drawn the last one. So nothing queues up for a slow one,
+A browser asks for a state as it draws the last one. So nothing queues up for a slow one,
 and nothing is drawn for one that has gone.
 """
 

@@ -38,7 +38,7 @@ class Slice:
         fine = cv2.resize(padded, None, fx=3, fy=3) > 127
         contours = cv2.findContours(fine.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
         return [
-            self._pixels((cv2.approxPolyDP(contour, 1.0, True)[:, 0] - 1) / 3 - 2)
+            self._pixels((cv2.approxPolyDP(contour, 0.8, True)[:, 0] - 1) / 3 - 2)
             for contour in sorted(contours, key=len, reverse=True)[:_MOST_OUTLINES]
             if len(contour) > 5
         ]

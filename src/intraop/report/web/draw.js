@@ -98,11 +98,11 @@ class Surface {
     this.print(block, this.inside(block, x - anchor[0] * block.width, y - anchor[1] * block.height), colour, ground);
   }
 
-  // Text in the top left corner, below what has been written. It is left out if there is no room.
+  // Text in the bottom left corner, above what has been written. It is left out if there is no room.
   note(text, colour) {
-    const block = this.wrap(text, this.em);
-    const top = Math.max(0, ...this.written.map(([, y, , height]) => y + height));
-    if (top + block.height <= this.height) this.print(block, [0, top], colour, "#000b");
+    const block = this.wrap(text, 0.92 * this.em);
+    const top = Math.min(this.height, ...this.written.map(([, y]) => y)) - block.height;
+    if (top >= 0) this.print(block, [0, top], colour, "#000b");
   }
 
   // Text near a point, `gap` away from it, and clear of other text.

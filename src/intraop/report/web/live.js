@@ -27,11 +27,10 @@ function goStale(status, reason) {
   redraw();
 }
 
-async function receive({ born_ms: bornMs, state, match }, asked, from) {
+// `born` is the earliest that the state's frame can have reached the session, by this page's clock.
+function receive({ state, match }, images, born) {
   if (match) display.judge(match);
-  const images = state.shot ? await decoded(state.shot.images) : [];
-  const left = asked + bornMs + setting.stale_ms - performance.now();
-  if (from.readyState !== WebSocket.OPEN) return;
+  const left = born + setting.stale_ms - performance.now();
   shown.state.command = state.command;
   setText(byId("note"), withFlags([state.note, ...(state.notes ?? [])].join(" ")));
   if (state.warnings) setText(byId("warnings"), withFlags(state.warnings.join(" ")));
@@ -60,7 +59,13 @@ function connect() {
     send("");
   };
   from.onopen = ask;
-  from.onmessage = ({ data }) => receive(JSON.parse(data), asked, from).finally(ask);
+  from.onmessage = async ({ data }) => {
+    const message = JSON.parse(data);
+    const born = asked + message.born_ms;
+    // The session makes the next state while this one is drawn.
+    const images = await decoded(message.state.shot?.images ?? []).finally(ask);
+    if (from.readyState === WebSocket.OPEN) receive(message, images, born);
+  };
   from.onclose = ({ code }) => {
     if (code === 1001) return goStale("Ended", "The session has ended.");
     goStale("No connection", "The session cannot be reached. Do not use the picture.");

@@ -88,6 +88,7 @@ class Pane {
   draw(image, size, allMarks, level, { box: field, around, blend } = {}) {
     const surface = new Surface(this.canvas);
     const { context, width, height } = surface;
+    surface.em = Math.min(surface.em, Math.max(Math.min(width, height) / 24, 11)); // Small marks on a small pane.
     const [left, top, right, bottom] = field ?? [-0.5, -0.5, size[0] - 0.5, size[1] - 0.5];
     const [across, down] = [right - left, bottom - top];
     const scale = around ? (5 * Math.min(width, height)) / Math.max(across, down) : Math.min(width / across, height / down);
