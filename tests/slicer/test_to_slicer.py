@@ -8,8 +8,10 @@ import pytest
 import intraop
 from intraop import io
 from intraop.geometry.transforms import apply
+from intraop.io.results.itk_transform import write_itk_deformation
 from intraop.simulate.ultrasound import liver_case
 from intraop.simulate.xray import Conditions, wire_case
+from tests.geometry.test_deformation import random_warp
 from tests.io import builders
 from tests.slicer import headless
 from tests.slicer.headless import RAS, control_points, voxel_in_world
@@ -107,3 +109,14 @@ def test_the_vessels_that_we_find_can_be_corrected_and_given_back(app, liver):
     painted = app.paint(volume, {"vessels": headless.voxels(volume) > 0})
     again = io.read_mask(app.save(painted, folder / "corrected.seg.nrrd"), "vessels")
     np.testing.assert_allclose(again.points(), found.points(), atol=0.01)
+
+
+def test_the_deformable_registration_bends_the_ct_as_we_do(app, tmp_path):
+    warp, in_reference = random_warp(4)
+    write_itk_deformation(tmp_path / "registration-deformable.tfm", warp)
+    parent = app.load_transform(tmp_path / "registration-deformable.tfm")
+    in_ct = app.place("Fiducial", "F", warp.to_ct(in_reference[:40]) * RAS)
+    in_ct.SetAndObserveTransformNodeID(parent.GetID())
+    assert not parent.IsLinear()
+    # The field is stored on a grid, and Slicer inverts it by iteration.
+    np.testing.assert_allclose(control_points(in_ct), in_reference[:40], atol=0.3)
