@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import cv2
 import numpy as np
 import pytest
@@ -10,7 +8,7 @@ from intraop.report.redact import Redaction
 from intraop.simulate.ultrasound import liver_case
 from intraop.simulate.xray import wire_case
 
-TEXTS = ["DOE^JANE", "Li Wu", "1950-03-04", "ID 8841207  Müller, Hans  M 74y", "12:07:{:02}"]
+TEXTS = ["DOE^JANE", "Li", "1950-03-04", "ID 8841207  Müller, Hans", "Wu 74"]
 
 
 @pytest.fixture(scope="module")
@@ -18,62 +16,117 @@ def xray():
     return [frame.image for frame in wire_case(3, 6).frames]
 
 
-def burned(images, rng):
-    """With a line of some size, shade and place in the margin; and where its ink is."""
-    side = int(rng.choice([400, 512, 1024]))
-    scale, text = side / 512 * rng.uniform(0.35, 0.9), rng.choice(TEXTS)
-    width, height = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, scale, 1)[0]
-    across, along = rng.uniform(0, 0.12) * side, rng.uniform(0, max(side - width, 1))
-    x, y = [(along, across + height), (along, side - across - 2), (across, side / 2)][
-        rng.integers(3)
-    ]
-    images = [cv2.resize(image, (side, side)).astype(np.float32) for image in images]
-    images = np.array(images) * 200 / np.max(images)
-    if rng.random() < 0.4:
-        images[:, max(int(y) - 2 * height, 0) : int(y) + height] = rng.choice([0, 60])
-    ground = np.median(images[0, int(y) - height : int(y), int(x) : int(x) + width])
-    shade = rng.choice([each for each in (0, 120, 255) if abs(each - ground) > 50])
-    frames, inked, thickness = [], np.zeros((side, side), bool), int(rng.integers(1, 3))
-    for index, image in enumerate(images):
-        ink = np.zeros((side, side), np.uint8)
-        cv2.putText(
-            ink, text.format(9 * index), (int(x), int(y)), 0, scale, 255, thickness, cv2.LINE_AA
-        )
-        inked |= (ink > 128) & (abs(shade - image) > 30)
-        image = (image + (shade - image) * ink / 255).astype(np.uint8)
-        frames.append(Frame(cv2.imdecode(cv2.imencode(".jpg", image)[1], 0), index))
-    return frames[: rng.choice([1, len(frames)])], inked
+@pytest.fixture(scope="module")
+def fan():
+    return liver_case(1, 2).frames[0].image
 
 
-def uncovered(redaction, inked):
-    marked = np.arange(inked.size, dtype=np.float32).reshape(inked.shape)
-    return np.mean((redaction.cover(marked) == marked)[inked])
+def burned(image, text, place, scale=0.5, grey=255):
+    """The image with writing in a font that the network has not seen, and where its ink is."""
+    ink = cv2.putText(np.zeros(image.shape, np.uint8), text, place, 0, scale, 255, 1, cv2.LINE_AA)
+    written = (image + (grey - image.astype(float)) * ink / 255).astype(image.dtype)
+    return written, np.abs(written.astype(float) - image) > 0.5 * np.abs(
+        grey - np.median(image[ink > 0])
+    )
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_writing_in_the_margin_is_covered(xray, seed):
-    frames, inked = burned(xray, np.random.default_rng(seed))
-    assert uncovered(Redaction(frames), inked) < 0.01
-    assert uncovered(Redaction(frames, keep_text=True), inked) == 1
+def left(redaction, image, ink):
+    return np.mean((redaction.cover(image) == image)[ink])
 
 
-def test_a_title_on_the_first_frame_alone_is_covered(xray):
-    ink = cv2.putText(np.zeros(xray[0].shape, np.uint8), "DOE JANE 1950", (9, 30), 0, 0.6, 255, 2)
-    frames = [Frame(image) for image in xray]
-    frames[0] = replace(frames[0], image=np.where(ink > 128, 255, xray[0]).astype(xray[0].dtype))
-    assert uncovered(Redaction(frames), ink > 128) < 0.01
+def run_of(images, **options):
+    return Redaction([Frame(image, index) for index, image in enumerate(images)], **options)
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_writing_anywhere_is_covered(xray, seed):
+    rng = np.random.default_rng(seed)
+    image = cv2.resize(xray[0], [(512, 512), (1024, 1024), (1280, 720)][seed % 3])
+    x, y = rng.integers((0, 40), np.subtract(image.shape[::-1], (250, 5))).tolist()
+    ground = np.median(image[y - 10 : y, x : x + 40])
+    grey = rng.choice([each for each in (0, 90, 160, 255) if abs(each - ground) > 60])
+    image, ink = burned(image, TEXTS[seed % 5], (x, y), rng.uniform(0.4, 1.2), grey)
+    redaction = run_of([image])
+    assert left(redaction, image, ink) < 0.05
+    assert "writing" in redaction.notes[0]
+    assert left(kept := run_of([image], keep_text=True), image, ink) == 1
+    assert not kept.notes
+
+
+def test_writing_in_a_frame_that_was_not_sampled_is_covered_there_alone(xray):
+    redaction, (image, ink) = run_of(xray), burned(xray[2], "DOE JANE 1950", (180, 250))
+    np.testing.assert_array_equal(redaction.cover(xray[2]), xray[2])
+    assert not redaction.notes
+    assert np.mean((redaction.picture(image, 512) == redaction.window(image))[ink]) < 0.05
+    assert redaction.notes
+    np.testing.assert_array_equal(redaction.cover(xray[3]), xray[3])
+
+
+def test_standing_writing_that_noise_hides_in_each_frame_is_covered():
+    clean, ink = burned(np.full((256, 256), 120.0), "DOE^JANE", (70, 130), 0.6, 142)
+    images = np.random.default_rng(0).normal(clean, 20, (12, 256, 256)).astype(np.float32)
+    assert left(run_of(images), images[0], ink) < 0.05
+
+
+def test_a_header_and_a_column_that_meet_do_not_take_the_anatomy_between_them(xray):
+    image, ink = burned(xray[0], "DOE^JANE 1950-03-04 F ID 8841207 CORONARY LAO 30 CRA 20", (4, 14))
+    for y in range(28, 500, 14):
+        image, more = burned(image, "kV 78", (4, y))
+        ink |= more
+    redaction = run_of([image])
+    assert left(redaction, image, ink) < 0.05
+    assert left(redaction, image, np.s_[50:, 90:]) > 0.99
+
+
+def test_a_title_that_fills_the_picture_is_covered(xray):
+    image, ink = burned(xray[0], "DOE", (100, 300), 4)
+    assert left(run_of([image]), image, ink) < 0.05
+
+
+def test_sixteen_bits_and_a_new_size_in_a_stream(xray):
+    redaction = run_of([16 * image.astype(np.uint16) for image in xray])
+    image, ink = burned(
+        16 * cv2.resize(xray[0], (700, 600)).astype(np.uint16), "Li Wu", (9, 30), grey=4095
+    )
+    assert redaction.cover(image).dtype == np.uint16
+    assert left(redaction, image, ink) < 0.05
+
+
+def test_of_a_screen_only_the_panel_is_shown_and_all_of_it_when_it_grows(xray):
+    small, large = np.full((2, 720, 1280), 40, np.uint8)
+    small[100:400, 200:500], large[100:612, 200:712] = xray[0][100:400, 100:400], xray[1]
+    for screen in (small, large):
+        screen[40:200, 900:1200:7] = 255  # A barcode, which is no writing.
+    redaction = run_of([small])
+    for screen, panel in ((small, np.s_[105:395, 205:495]), (large, np.s_[150:560, 250:660])):
+        picture = redaction.picture(screen, 1280)
+        assert not picture[:, 800:].any()
+        assert np.mean(picture[panel] == redaction.window(screen)[panel]) > 0.99
+    assert "imaging field" in redaction.notes[0]
+
+
+def test_a_fan_is_left_alone_but_not_the_writing_around_or_over_it(fan):
+    assert left(run_of([fan], ultrasound=True), fan, fan > 10) > 0.99
+    image, around = burned(fan, "DOE^JANE", (4, 20), grey=90)
+    image, over = burned(image, "8841207", (280, 80), 0.45, 200)
+    assert left(run_of([image], ultrasound=True), image, around | over) < 0.05
+
+
+def test_the_part_of_a_fan_that_has_no_echoes_is_shown(fan):
+    dim = np.where(np.arange(len(fan))[:, None] > 300, 12 * (fan > 0), fan).astype(np.uint8)
+    dim[300:] = cv2.morphologyEx(dim, cv2.MORPH_CLOSE, np.ones((31, 31)))[300:]
+    assert left(run_of([dim], ultrasound=True), dim, dim > 10) > 0.99
 
 
 @pytest.mark.parametrize("path", ["xray/wire/angioplasty.dcm", "ultrasound/liver_sweep.igs.mha"])
 def test_real_anatomy_is_left_alone(data, path):
-    assert not Redaction(io.read(data / path), ultrasound="ultrasound" in path).boxes
+    run = io.read(data / path)
+    redaction, image = Redaction(run, ultrasound="ultrasound" in path), run[len(run) // 2].image
+    assert left(redaction, image, image > 10) > 0.99
 
 
-def test_a_still_fan_is_mostly_left_alone_but_not_the_writing_around_or_over_it():
-    image = liver_case(1, 2).frames[0].image
-    assert uncovered(Redaction([Frame(image)], ultrasound=True), image > 0) > 0.95
-    ink = np.zeros(image.shape, np.uint8)
-    cv2.putText(ink, "DOE^JANE", (4, 20), 0, 0.5, 90, 1)
-    cv2.putText(ink, "1950-03-04", (260, 420), 0, 0.5, 255, 1)
-    frame = Frame(np.maximum(image, ink))
-    assert uncovered(Redaction([frame], ultrasound=True), ink > 60) < 0.01
+@pytest.mark.parametrize("image", [np.zeros((1, 1)), np.full((40, 3), np.nan), np.eye(130)])
+@pytest.mark.parametrize("ultrasound", [False, True])
+def test_pictures_of_next_to_nothing(image, ultrasound):
+    redaction = run_of([image], ultrasound=ultrasound)
+    assert redaction.picture(image, 512).shape == redaction.cover(image).shape == image.shape

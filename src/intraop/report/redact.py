@@ -1,32 +1,52 @@
-"""Covers text burned into the margins of a run's pictures, where names and dates are written.
+"""Keeps burned-in names and dates out of the pictures that we write.
 
-Writing is told from anatomy by three things together: it stays put from frame to frame, its
-strokes run every way within a small window (a wire or a field edge runs one way), and it goes on
-for several letters.
+Only the imaging field is shown, and inside it whatever the text network takes for writing is
+covered. Every picture is searched as it is shown, so writing that appears in one frame is covered
+too. The run's average is also searched at full size, since the eye reads standing writing through
+noise that hides it in any one frame.
 """
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
 
 import cv2
 import numpy as np
 
 from intraop.geometry import Array, Frame
+from intraop.models.text import TextFinder
+from intraop.report import field
 from intraop.report.pictures import Window, shrink, spread
 
-_MARGIN = 0.2
-"""The share of each side in which writing is looked for. A line that begins there is followed."""
-
 _SAMPLES = 12
-_GROWTH = np.array([-2, -0.5, 2, 0.5])
-"""Of each box, in letters, for those at its ends that were too plain to be found."""
+_SEARCH_SIDE = 2048
+_REMEMBERED_PIXELS = 2**28
+"""Of pictures whose writing is kept in mind, at a bit each: a video and a page show the same."""
+
+_finder = cache(TextFinder)
+
+
+@dataclass(frozen=True, eq=False)
+class _Screen:
+    """What the frames of one size share: the field's outlines, and the standing writing."""
+
+    fields: list[Array]
+    writing: Array
+    thumbnail: Array
 
 
 class Redaction:
-    """The places of writing in a run, and the ``window`` that its frames are shown in.
+    """Makes a run's frames fit to show. Several threads may use one.
 
-    With ``keep_text`` it covers nothing. In the fan of ``ultrasound``, whose speckle looks like
-    faint writing when it stands still, only bold writing counts.
+    Parameters
+    ----------
+    frames
+        The run, or as much of a stream as there is. Later frames may have other sizes.
+    keep_text
+        Hide nothing.
+    ultrasound
+        The field is a fan, and not an X-ray panel.
     """
 
     def __init__(
@@ -34,96 +54,84 @@ class Redaction:
     ) -> None:
         images = [frames[i].image for i in spread(len(frames), _SAMPLES)]
         self.window = Window(images)
+        self._keep_text, self._fields = keep_text, field.fans if ultrasound else field.panels
+        self._covered = self._cropped = False
+        self._found: dict[int, Array] = {}
         by_size = defaultdict(list)
         for image in [] if keep_text else images:
-            by_size[image.shape].append(self.window(shrink(image, 640)))
-        self.boxes = [
-            box for alike in by_size.values() for box in _writing(np.stack(alike), ultrasound)
-        ]
-        """Left, top, right and bottom, as shares of the width and height."""
+            by_size[image.shape].append(image)
+        self._screens = {shape: self._screen(alike) for shape, alike in by_size.items()}
 
     @property
     def notes(self) -> list[str]:
-        covered = "Patches at the margin that may hold writing are covered; --keep-text shows them."
-        return [covered] if self.boxes else []
+        """What has been hidden in the pictures made so far."""
+        hidden = ["the screen around the imaging field"] * self._cropped
+        hidden += ["patches that may hold writing"] * self._covered
+        return [f"Covered: {', and '.join(hidden)}. --keep-text shows them."] if hidden else []
 
     def picture(self, image: Array, longest_side: int) -> Array:
         """The image as it may be shown: no larger than that, in 0..255, with writing covered."""
-        return self.cover(self.window(shrink(image, longest_side)))
+        picture = self.window(shrink(image, longest_side))
+        return picture if self._keep_text else self._hide(picture, picture, image, 0)
 
     def cover(self, image: Array) -> Array:
-        """A copy, of any size, with each box filled by the median of what it covers."""
-        image = image.copy()
-        for box in self.boxes:
-            left, top, right, bottom = np.round(box * (image.shape[1::-1] * 2)).astype(int)
-            if (covered := image[top:bottom, left:right]).size:
-                covered[:] = np.median(covered[::3, ::3])
-        return image
+        """A copy of the image, in its own size and grey values, with writing covered."""
+        if self._keep_text:
+            return image.copy()
+        black = np.nan_to_num(image, neginf=0).min()
+        return self._hide(image.copy(), self._in_full(image), image, black)
+
+    def _in_full(self, image: Array) -> Array:
+        return self.window(shrink(image, _SEARCH_SIDE))
+
+    def _screen(self, images: Sequence[Array]) -> _Screen:
+        pictures = [self._in_full(image) for image in images]
+        average = np.rint(sum(p.astype(np.uint16) for p in pictures) / len(images)).astype(np.uint8)
+        writing = self._writing(average)
+        self._covered |= bool(writing.any())
+        fields = [outline for picture in pictures for outline in self._fields(picture)]
+        return _Screen(fields, writing, _thumbnail(average))
+
+    def _writing(self, picture: Array) -> Array:
+        key = hash((picture.shape, picture.tobytes()))
+        if key in self._found:
+            return np.unpackbits(self._found[key], axis=1, count=picture.shape[1])
+        writing = _finder()(picture).view(np.uint8)
+        if len(self._found) * picture.size < _REMEMBERED_PIXELS:
+            self._found[key] = np.packbits(writing, axis=1)
+        return writing
+
+    def _hide(self, target: Array, picture: Array, image: Array, black: float) -> Array:
+        """Paint over ``target``, which is ``image`` in any size, as is the 8-bit ``picture``."""
+        if image.shape not in self._screens:
+            self._screens[image.shape] = self._screen([image])
+        screen = self._screens[image.shape]
+        outside = field.outside(screen.fields, target.shape)
+        if outside.any():
+            changed = cv2.absdiff(_thumbnail(picture), screen.thumbnail) > 8
+            if np.mean(changed & field.outside(screen.fields, changed.shape)) > 0.005:
+                # The field grows when a collimator opens, or the scanner's depth is changed.
+                outside &= field.outside(self._fields(self._in_full(image)), target.shape)
+            self._cropped |= bool(outside.any() and np.ptp(target[outside]) > 0.02 * np.ptp(target))
+        standing, own = (
+            cv2.resize(mask, target.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+            for mask in (screen.writing, self._writing(picture))
+        )
+        if (writing := np.maximum(standing, own)).any():
+            self._covered = True
+            _paint_over(target, writing)
+        np.copyto(target, black, where=outside, casting="unsafe")
+        return target
 
 
-def _strokes(image: Array, letter: int) -> Array:
-    """Around each pixel, the contrast across the direction that has least; 0 along a line."""
-    dx, dy = (cv2.Sobel(image, cv2.CV_32F, *order, scale=0.25) for order in ((1, 0), (0, 1)))
-    xx, xy, yy = (cv2.blur(product, (letter, letter)) for product in (dx * dx, dx * dy, dy * dy))
-    mean, half_gap = (xx + yy) / 2, cv2.magnitude((xx - yy) / 2, xy)
-    return np.sqrt(np.maximum(mean - half_gap, 0)) * (half_gap < 0.8 * mean)
+def _paint_over(image: Array, writing: Array) -> None:
+    """Fill each patch with the median of what it covers."""
+    _, numbers, boxes, _ = cv2.connectedComponentsWithStats(writing)
+    for number, (left, top, width, height, _) in enumerate(boxes[1:], start=1):
+        box = np.s_[top : top + height, left : left + width]
+        patch = numbers[box] == number
+        image[box][patch] = np.median(image[box][patch][::5])
 
 
-def _writing(stack: Array, ultrasound: bool) -> list[Array]:
-    rows, columns = stack.shape[1:]
-    letter = max(round(max(rows, columns) / 56), 7) | 1
-    still, some = stack.mean(axis=0, dtype=np.float32), stack[spread(len(stack), 4)]
-    fan = _fan(still) if ultrasound else np.zeros(still.shape, bool)
-    middle = np.zeros(still.shape, bool)
-    top, left = round(_MARGIN * rows), round(_MARGIN * columns)
-    middle[top : rows - top, left : columns - left] = True
-    margin = ~(middle & fan) if ultrasound else ~middle
-
-    strokes, changes = _strokes(still, letter), [_strokes(each - still, letter) for each in some]
-    texture = strokes[middle & (still > 8)]
-    usual = float(np.median(texture)) if texture.size else 0.0
-    least = np.where(ultrasound | _calm(still, letter, 6), 6, max(3 * usual, 6))
-    steady = strokes > np.maximum(least, np.mean(changes, axis=0))
-    steady &= _near_ink(some, still, letter, faintest=np.where(fan, 100, 14))
-    # Writing that comes and goes counts where it is bolder and longer.
-    bold = np.zeros(still.shape, bool)
-    for image, change in zip(some, changes, strict=True):
-        bold |= _calm(image, letter, 24 + 6 * usual) & (change > max(5 * usual, 24))
-    return _lines(steady, margin, letter, 2.5) + _lines(bold, margin, letter, 5, upright=False)
-
-
-def _fan(image: Array) -> Array:
-    from intraop.liver.fan import find_fan  # Late, so that X-ray jobs do not load the liver.
-
-    inside = cv2.fillConvexPoly(
-        np.zeros(image.shape, np.uint8), find_fan(image).astype(np.int32), [1]
-    )
-    return cv2.dilate(inside, np.ones((11, 11), np.uint8)) > 0
-
-
-def _calm(image: Array, letter: int, step: float) -> Array:
-    """Where most pixels around differ from their neighbours by less than ``step``."""
-    even = cv2.morphologyEx(image, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) < step
-    return cv2.blur(even.view(np.uint8) * 255, (3 * letter, 3 * letter)) > 127
-
-
-def _near_ink(images: Array, still: Array, letter: int, faintest: Array) -> Array:
-    """Ink makes narrow stems, which stand out from their ground by far more than they flicker."""
-    across = np.ones((1, letter), np.uint8)
-    stems = [cv2.morphologyEx(still, hat, across) for hat in (cv2.MORPH_TOPHAT, cv2.MORPH_BLACKHAT)]
-    ink = np.maximum(*stems) > faintest + 8 * np.abs(images - still).mean(axis=0)
-    return cv2.blur(ink.view(np.uint8) * 255, (letter, letter)) > 12
-
-
-def _lines(
-    found: Array, margin: Array, letter: int, letters: float, upright: bool = True
-) -> list[Array]:
-    """Boxes around the runs of ``found`` that reach into the margin and are that many letters."""
-    joined = cv2.dilate(found.view(np.uint8), np.ones((3, letter), np.uint8))
-    _, runs, extents, _ = cv2.connectedComponentsWithStats(joined)
-    boxes = []
-    for left, top, width, height, _ in extents[np.unique(runs[found & margin])]:
-        if max(width - letter, height * upright) > letters * letter:
-            box = np.add([left, top, left + width, top + height], letter * _GROWTH)
-            boxes.append((box / (found.shape[::-1] * 2)).clip(0, 1))
-    return boxes
+def _thumbnail(picture: Array) -> Array:
+    return cv2.resize(shrink(picture, 128), (64, 64), interpolation=cv2.INTER_AREA)

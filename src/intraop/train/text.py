@@ -38,7 +38,7 @@ def _loss(logits: Tensor, truth: Tensor) -> Tensor:
     errors = weight * functional.binary_cross_entropy_with_logits(logits, writing, reduction="none")
     far = functional.max_pool2d(writing, 5, 1, 2) == 0
     worst = (errors * far).flatten().topk(errors.numel() // 100).values
-    return (errors * (1 + writing)).mean() + 0.02 * worst.mean()
+    return (errors * (1 + writing)).mean() + 0.03 * worst.mean()
 
 
 def _simulated(rng: Generator, xrays: Sequence[Array], count: int) -> list[list[Array]]:
@@ -48,7 +48,7 @@ def _simulated(rng: Generator, xrays: Sequence[Array], count: int) -> list[list[
         behind = [xrays[int(rng.integers(len(xrays)))]] if seed % 4 else None
         conditions = Conditions(dip_over_noise=(2, 20), contrast=seed % 5 == 0, varied=True)
         wires.append(wire_case(seed, 1, conditions, background=behind)[0].image)
-    exams = (liver_case(seed, 30) for seed in range(1 + count // 60))
+    exams = (liver_case(seed, 30) for seed in range(1 + count // 100))
     return [wires, [exam.frames[index].image for exam in exams for index in (0, 14, 29)]]
 
 
@@ -62,10 +62,10 @@ def train(
     """Write a model to ``out``, from families of fonts and 8-bit images that hold no writing."""
     rng = np.random.default_rng(0)
     kinds = [xrays, ultrasound, *_simulated(rng, xrays, 1 + steps // 30)]
-    inks = [lettering(rng, families) for _ in range(3 * steps)]
+    inks = [lettering(rng, families) for _ in range(2 * steps)]
 
     def draw(rng: Generator) -> list[Array]:
-        chosen = (kinds[k] for k in rng.choice(4, _BATCH, p=[0.2, 0.47, 0.28, 0.05]))
+        chosen = (kinds[k] for k in rng.choice(4, _BATCH, p=[0.25, 0.43, 0.28, 0.04]))
         examples = [example(rng, images[rng.integers(len(images))], inks) for images in chosen]
         return [np.stack(part) for part in zip(*examples, strict=True)]
 
@@ -89,7 +89,7 @@ def main() -> None:
     parser.add_argument("--fonts", type=Path, nargs="+", required=True, help="a folder a family")
     parser.add_argument("--xray", type=Path, nargs="+", required=True, help="folders of images")
     parser.add_argument("--ultrasound", type=Path, nargs="+", required=True, help="likewise")
-    parser.add_argument("--steps", type=int, default=15000)
+    parser.add_argument("--steps", type=int, default=14000)
     options = parser.parse_args()
     families = [_files([folder], ".ttf", ".otf", ".ttc") for folder in options.fonts]
     xrays, ultrasound = (

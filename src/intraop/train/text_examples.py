@@ -10,6 +10,7 @@ from numpy.random import Generator
 from PIL import Image, ImageDraw, ImageFont
 
 from intraop.geometry import Array
+from intraop.liver.fan import resized
 from intraop.models.text import CELL, ink_contrast
 
 ROWS, COLUMNS = 96, 160
@@ -82,17 +83,21 @@ def _distorted(rng: Generator, ink: Array, size: int) -> Array:
 def _ground(rng: Generator, image: Array) -> Array:
     """A crop at a random scale, with another system's greys, noise and sharpness."""
     for _ in range(4):
-        zoom = min(_log_uniform(rng, 0.6, 2.2), image.shape[0] / ROWS, image.shape[1] / COLUMNS)
+        zoom = _log_uniform(rng, 0.5, 2.2) if rng.random() < 0.75 else rng.uniform(2.2, 5)
+        zoom = min(zoom, image.shape[0] / ROWS, image.shape[1] / COLUMNS)
         rows, columns = int(ROWS * zoom), int(COLUMNS * zoom)
         top, left = rng.integers(np.subtract(image.shape, (rows, columns)) + 1)
         crop = image[top : top + rows, left : left + columns]
         if crop[::8, ::8].mean() > 20:
             break
-    crop = cv2.resize(crop[:, :: rng.choice([1, -1])], (COLUMNS, ROWS)).astype(np.float32)
+    crop = resized(crop, (COLUMNS, ROWS)) if zoom > 2 else cv2.resize(crop, (COLUMNS, ROWS))
+    crop = crop[:, :: rng.choice([1, -1])].astype(np.float32)
+    if rng.random() < 0.12:
+        _solids(rng, crop)
     if rng.random() < 0.15:
         crop = cv2.flip(crop, 0)
     mean = float(crop.mean())
-    crop = (crop - mean) * _log_uniform(rng, 0.7, 2.5) + mean * rng.uniform(0.6, 1.6)
+    crop = (crop - mean) * _log_uniform(rng, 0.7, 3) + mean * rng.uniform(0.6, 1.6)
     if rng.random() < 0.3:
         _clutter(rng, crop)
     if rng.random() < 0.3:
@@ -104,6 +109,21 @@ def _ground(rng: Generator, image: Array) -> Array:
         cut = rng.integers(-ROWS, ROWS), rng.integers(-COLUMNS, COLUMNS)
         crop[max(cut[0], 0) :, max(cut[1], 0) :] = rng.choice([0, rng.uniform(0, 255)])
     return (255 - crop if rng.random() < 0.08 else crop).clip(0, 255)
+
+
+def _solids(rng: Generator, crop: Array) -> None:
+    """Lay the shadows of plates, rods, screws and electrodes over one another."""
+    for _ in range(rng.integers(2, 9)):
+        centre, layer = rng.uniform((0, 0), (COLUMNS, ROWS)), np.zeros(crop.shape, np.uint8)
+        sides = _log_uniform(rng, 3, 40), _log_uniform(rng, 6, 200)
+        box = (tuple(centre), sides, rng.choice([0, 90, rng.uniform(0, 180)]))
+        if rng.random() < 0.6:
+            cv2.fillConvexPoly(layer, cv2.boxPoints(box).astype(np.int32), [255], cv2.LINE_AA)
+        else:
+            cv2.circle(
+                layer, centre.astype(int).tolist(), int(sides[0] / 2), [255], -1, cv2.LINE_AA
+            )
+        crop *= 1 - cv2.GaussianBlur(layer, (3, 3), 0.6) * np.float32(rng.uniform(0.1, 0.8) / 255)
 
 
 def _clutter(rng: Generator, crop: Array) -> None:
@@ -162,7 +182,7 @@ def example(rng: Generator, image: Array, inks: Sequence[Array]) -> tuple[Array,
     crop = _ground(rng, image)
     truth = np.stack([np.zeros_like(crop), np.ones_like(crop)])
     top = rng.integers(-6, 50)
-    for _ in range(rng.choice([0, 1, 2, 3, 4], p=[0.15, 0.25, 0.3, 0.2, 0.1])):
+    for _ in range(rng.choice([0, 1, 2, 3, 4], p=[0.25, 0.25, 0.25, 0.15, 0.1])):
         ink = inks[int(rng.integers(len(inks)))]
         ends = sorted((-ink.shape[1] // 6, COLUMNS - 5 * ink.shape[1] // 6))
         _burn(rng, crop, ink, np.array([top, rng.integers(ends[0], ends[1] + 1)]), truth)
