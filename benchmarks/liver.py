@@ -9,37 +9,31 @@ import numpy as np
 
 from benchmarks import liver_real
 from benchmarks.liver_cases import patients
+from benchmarks.liver_exams import exams
 from benchmarks.liver_peers import mutual_information
 from intraop.geometry import Array, Frame, Status
 from intraop.geometry.transforms import apply, translation
-from intraop.liver import Anatomy, LiverTracker, Segmenter, Sweep, register_sweep
+from intraop.liver import Anatomy, LiverTracker, Segmenter, register_sweep
 from intraop.liver.search.paper import GradientOrientation
-from intraop.simulate.ultrasound import Exam
+from intraop.simulate.ultrasound import RIGID, Exam
 
 SUCCESS_MM, NEAR_MM = 5.0, 30.0
+RIGID_EXAM = {"frames": 60, "sweep_frames": 40, "fps": 10, "realism": RIGID}
 
 
-def exams(data: Path, split: str, windows: int) -> None:
-    """The default method on every patient: sweeps, single frames and free breathing."""
+def rigid_copies(data: Path, split: str, windows: int) -> None:
+    """The default method on rigid copies of the CT, to compare with the paper."""
     rng, rows = np.random.default_rng(0), defaultdict(list)
-    *_, last = patients(data, split)
-    other = Anatomy(last.liver, last.vessels)
     for patient in patients(data, split):
         anatomy = Anatomy(patient.liver, patient.vessels)
-        for window, exam in enumerate(patient.exams(windows, frames=160)):
-            sweep = _segmented(exam)
-            registration = register_sweep(sweep, anatomy)
-            start = _answer(registration)
-            rows["sweep"].append((exam.sweep_error_mm(start), registration.ok))
-            if window < 2:
-                rows["other"].append(register_sweep(sweep, other).ok)
+        for exam in patient.exams(windows, **RIGID_EXAM):
+            registration = register_sweep(exam.sweep, anatomy)
+            rows["sweep"].append((exam.sweep_error_mm(_answer(registration)), registration.ok))
             frames, rich = _drawn(exam)
-            rows["breathing"] += _tracked(exam, anatomy, start, frames)
-            for frame in rich[::10]:
+            rows["breathing"] += _tracked(exam, anatomy, registration, frames)
+            for frame in rich[::6]:
                 rows["single"].append(_single(exam, anatomy, frame, _shift(rng), "default"))
-        other = anatomy
     _print_sweeps("Sweep, any starting pose", rows["sweep"])
-    print(f"Sweep against another patient: {sum(rows['other'])} of {len(rows['other'])} ok.")
     _print_single("Single frames", rows["single"])
     _print_tracking("Sweep, then free breathing", rows["breathing"])
 
@@ -52,15 +46,15 @@ def with_ct(data: Path, windows: int, figures: Path | None) -> None:
         Anatomy(patient.liver, ct=patient.ct),
     )
     peer, rng, rows = mutual_information(patient.ct), np.random.default_rng(1), defaultdict(list)
-    for exam in patient.exams(windows, frames=160):
-        sweep, (frames, rich) = _segmented(exam), _drawn(exam)
+    for exam in patient.exams(windows, **RIGID_EXAM):
+        sweep, (frames, rich) = list(exam.sweep), _drawn(exam)
         for name, given, method in (("bare", bare, "default"), ("paper", anatomy, "paper")):
             registration = register_sweep(sweep, given, method=method)
             rows[f"{name} sweep"].append(
                 (exam.sweep_error_mm(_answer(registration)), registration.ok)
             )
             if name == "bare":
-                rows["bare"] += _tracked(exam, bare, _answer(registration), frames)
+                rows["bare"] += _tracked(exam, bare, registration, frames)
         for number, frame in enumerate(rich[::4]):
             shift = np.eye(3)[number % 3] * np.linalg.norm(_shift(rng)) * rng.choice([-1, 1])
             rows["paper"].append((*_single(exam, anatomy, frame, shift, "paper"), number % 3))
@@ -80,13 +74,6 @@ def with_ct(data: Path, windows: int, figures: Path | None) -> None:
         _draw_figures(anatomy, *rows["examples"][0], np.array(rows["paper"]), figures)
 
 
-def _segmented(exam: Exam) -> Sweep:
-    sweep = Sweep()
-    for frame in exam.sweep:
-        sweep.add(frame)
-    return sweep
-
-
 def _answer(registration) -> Array:
     """A sweep with no answer counts with the identity, which is far off."""
     return np.eye(4) if registration.ct_from_reference is None else registration.ct_from_reference
@@ -103,14 +90,15 @@ def _drawn(exam: Exam) -> tuple[list[Frame], list[Frame]]:
     return frames, rich
 
 
-def _tracked(exam: Exam, anatomy: Anatomy, start: Array, frames: Sequence[Frame]) -> list[tuple]:
-    """Error, whether ok, expected error, and the errors with and without predicting two frames.
+def _tracked(exam: Exam, anatomy: Anatomy, registration, frames: Sequence[Frame]) -> list[tuple]:
+    """Error, whether ok, expected error, and the errors with and without predicting one frame.
 
     A lost frame counts with the last pose given. The tracker is told of the target only to give
     its error estimate, which does not change the pose.
     """
+    start = _answer(registration)
     tracker, poses, ahead, rows = (
-        LiverTracker(anatomy, start, targets=exam.target),
+        LiverTracker(anatomy, registration if registration.ok else start, targets=exam.target),
         [start] * 2,
         [None] * 2,
         [],
@@ -120,10 +108,10 @@ def _tracked(exam: Exam, anatomy: Anatomy, start: Array, frames: Sequence[Frame]
         poses.append(
             poses[-1] if estimate.ct_from_reference is None else estimate.ct_from_reference
         )
-        ahead.append(tracker.predict(frame.time_s + 2 / exam.fps))
-        predicted = poses[-3] if ahead[-3] is None else ahead[-3]
+        ahead.append(tracker.predict(frame.time_s + 1 / exam.fps))
+        predicted = poses[-2] if ahead[-2] is None else ahead[-2]
         now, late, early = (
-            exam.error_mm(frame.index, pose) for pose in (poses[-1], poses[-3], predicted)
+            exam.error_mm(frame.index, pose) for pose in (poses[-1], poses[-2], predicted)
         )
         expected = estimate.targets[0].error_mm if estimate.targets else np.inf
         rows.append((now, estimate.status == Status.OK, expected, late, early))
@@ -207,17 +195,21 @@ def _draw_figures(anatomy: Anatomy, exam: Exam, frame: Frame, trials: Array, pat
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help="any of: exams, ct, dice, real (default: all)")
+    parser.add_argument(
+        "parts", nargs="*", help="any of: exams, rigid, ct, dice, real (default: all)"
+    )
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--split", choices=["judge", "tune"], default="judge")
-    parser.add_argument("--windows", type=int, default=4, help="probe windows for each patient")
+    parser.add_argument("--windows", type=int, default=1, help="probe windows for each patient")
     parser.add_argument("--figures", type=Path, help="a PNG for the paper's Figures 3 and 4")
     options = parser.parse_args()
-    data, parts = options.data, options.parts or ["exams", "ct", "dice", "real"]
+    data, parts = options.data, options.parts or ["exams", "rigid", "ct", "dice", "real"]
     if "exams" in parts:
         exams(data, options.split, options.windows)
+    if "rigid" in parts:
+        rigid_copies(data, options.split, options.windows)
     if "ct" in parts:
-        with_ct(data, 2 * options.windows, options.figures)
+        with_ct(data, 4 * options.windows, options.figures)
     if "dice" in parts:
         liver_real.dice(data)
     if "real" in parts:

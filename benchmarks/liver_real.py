@@ -6,19 +6,25 @@ from pathlib import Path
 import cv2
 import numpy as np
 from scipy import ndimage
+from scipy.cluster.vq import kmeans2
 from scipy.spatial import Delaunay, KDTree
 from scipy.spatial.transform import Rotation
 
 from intraop.geometry import Array, Status, Volume
 from intraop.geometry.fields import blurred, signed_distance
-from intraop.geometry.transforms import affine, apply, rigid, rms_distance, translation
+from intraop.geometry.transforms import affine, apply, fit_rigid, rigid, translation
 from intraop.io import read, read_volume
 from intraop.liver import Anatomy, LiverTracker, Segmenter, compound, register_sweep
+from intraop.liver.deformation.bundle import Bundle, adjust
+from intraop.liver.deformation.model import Equipment
+from intraop.liver.deformation.views import Viewer
 from intraop.liver.fan import Canvas
-from intraop.liver.features import Features
+from intraop.liver.features import POINT, Observation
 from intraop.liver.search import searches
 from intraop.liver.segment import Segmentation
 from intraop.liver.sweep import judged
+from intraop.simulate.ultrasound import Body
+from intraop.simulate.ultrasound.motion import Waves, change_of_shape
 from intraop.train.liver import score_liver
 from intraop.train.liver_examples import AUL_LEFT_OUT_SCANNER, Example, aul_examples
 
@@ -32,77 +38,87 @@ def dice(data: Path) -> None:
         print(f"| {name} | {_dice_cells(chosen)} |")
 
 
-def even_and_odd(data: Path, trials: int = 5) -> None:
-    """Ultrasound against ultrasound: the even frames of the real sweep stand in for a CT."""
+def even_and_odd(data: Path, trials: int = 3) -> None:
+    """Ultrasound against ultrasound: the real sweep's even frames, bent, stand in for a CT."""
     frames = list(read(data / "ultrasound" / "liver_sweep.igs.mha"))
-    anatomy = _anatomy_of(frames[::2])
-    region = anatomy.centre + 10 * np.vstack([np.eye(3), -np.eye(3)])
-    rng = np.random.default_rng(0)
-    sweeps, errors, statuses = [], [], []
+    masks, rng = _masks_of(frames[::2]), np.random.default_rng(0)
+    body, rows, errors, statuses = Body(*masks), [], [], []
 
-    def error_mm(found: Array, reference_from_ct: Array) -> float:
-        return rms_distance(apply(found @ reference_from_ct, region), region)
-
-    def placed(frame, reference_from_ct):
-        return replace(frame, reference_from_image=reference_from_ct @ frame.reference_from_image)
+    def placed(frame, reference_from_room):
+        return replace(frame, reference_from_image=reference_from_room @ frame.reference_from_image)
 
     for _ in range(trials):
-        away = _random_pose(rng)
+        bend, away = change_of_shape(body, rng, 4.0), _random_pose(rng)
+        anatomy = Anatomy(*(_bent(mask, bend) for mask in masks))
+        inside = anatomy.liver_distance.with_array(anatomy.liver_distance.array < -4).points()
+        targets = rng.choice(inside[np.linalg.norm(inside - anatomy.centre, axis=1) < 55], 12)
+        in_room = targets + bend(targets)
         registration = register_sweep([placed(frame, away) for frame in frames[1::2]], anatomy)
-        sweeps.append((registration.ok, error_mm(registration.ct_from_reference, away)))
-        tracker, last = (
-            LiverTracker(anatomy, registration.ct_from_reference),
-            registration.ct_from_reference,
+        truth = apply(away, in_room)
+        rigidly = apply(fit_rigid(targets, truth), targets)
+        rows.append(
+            [
+                registration.ok,
+                *(_mean_mm(e, truth) for e in (registration.to_reference(targets), rigidly)),
+            ]
         )
+        if not registration.ok:
+            continue
+        tracker, last = LiverTracker(anatomy, registration, targets=targets), truth
         way, phase = rng.normal((0, -5, -17), 3), rng.uniform(0, np.pi)
         for frame in frames[1::2]:
             depth = np.sin(np.pi * frame.time_s / 4 + phase) ** 2
-            breathed = away @ rigid(
-                depth * np.radians([1.0, 0.5, 1.0]), depth * way, anatomy.centre
-            )
+            breathed = away @ rigid(depth * np.radians([1, 0.5, 1]), depth * way, anatomy.centre)
             estimate = tracker.update(placed(frame, breathed))
-            last = last if estimate.ct_from_reference is None else estimate.ct_from_reference
-            errors.append(error_mm(last, breathed))
+            last = [target.reference_mm for target in estimate.targets] or last
+            errors.append(_mean_mm(last, apply(breathed, in_room)))
             statuses.append(estimate.status == Status.OK)
-    errors, ok = np.array(errors), np.array(statuses)
+    (placings, bent, rigidly), errors, ok = np.array(rows).T, np.array(errors), np.array(statuses)
     print(
-        f"Sweeps: {sum(s[0] for s in sweeps)} of {trials} ok, "
-        f"worst {max(s[1] for s in sweeps):.2f} mm."
-    )
-    print(
-        f"Frames: mean {errors.mean():.2f} mm and median {np.median(errors):.2f} mm over all; "
-        f"{ok.mean():.0%} ok, at a mean of {errors[ok].mean():.2f} mm "
-        f"and at worst {errors[ok].max():.2f} mm."
+        f"Sweeps: {placings.sum():.0f} of {trials} ok, a mean {bent.mean():.2f} mm off and at "
+        f"worst {bent.max():.2f} mm, where the best rigid fit leaves {rigidly.mean():.2f} mm.\n"
+        f"Frames: mean {errors.mean():.2f} mm over all; {ok.mean():.0%} ok, at a mean of "
+        f"{errors[ok].mean():.2f} mm and at worst {errors[ok].max(initial=0):.2f} mm."
     )
 
 
-def ultrasound_and_mr(data: Path, trials: int = 20) -> None:
-    """One volunteer's vessel surfaces, filled. The ultrasound's are sliced into a sweep."""
+def ultrasound_and_mr(data: Path, regions: int = 8) -> None:
+    """One volunteer's vessel surfaces, filled. The ultrasound's are sliced into a sweep.
+
+    Its tree is cut into regions, and each is left out of the bending in turn and then measured.
+    """
     folder = data / "ultrasound" / "us_mr_pair"
     seen, mr = (np.loadtxt(folder / f"{name}_surface.txt") for name in ("ultrasound", "mr"))
-    anatomy = Anatomy(_hull(mr, 15.0), _filled(mr))
-    vessels = _filled(seen)
-    tissue = _hull(seen, 5.0).resampled(vessels)
-    rng, tree = np.random.default_rng(0), KDTree(mr)
-    placed, ok = [], 0
-    for _ in range(trials):
-        away, parts = _random_pose(rng), []
-        for k, (lumen, liver) in enumerate(zip(vessels.array, tissue.array, strict=True)):
-            lumen = cv2.GaussianBlur(lumen.astype(np.float32), (0, 0), 0.7)
-            canvas = Canvas(np.uint8(liver), np.uint8(liver), np.ones(2), np.zeros(2))
-            masks = Segmentation(canvas, liver, liver, lumen, 0 * liver)
-            parts.append(
-                Features.of(masks, away @ vessels.world_from_voxel @ translation((0, 0, k)))
-            )
-        registration = judged(searches("default").sweep(anatomy, parts, None, "cpu"))
-        placed.append(apply(registration.ct_from_reference @ away, seen[::10]))
-        ok += registration.ok
-    together = [[rms_distance(a, b) < 3 for a in placed] for b in placed]
-    usual = int(np.argmax(np.sum(together, axis=1)))
+    anatomy, vessels = Anatomy(_hull(mr, 15.0), _filled(mr)), _filled(seen)
+    tissue, tree = _hull(seen, 5.0).resampled(vessels), KDTree(mr)
+    away, viewer, views = _random_pose(np.random.default_rng(0)), Viewer(), []
+    for k, (lumen, liver) in enumerate(zip(vessels.array, tissue.array, strict=True)):
+        lumen = cv2.GaussianBlur(lumen.astype(np.float32), (0, 0), 0.7)
+        canvas = Canvas(np.uint8(liver), np.uint8(liver), np.ones(2), np.zeros(2))
+        masks = Segmentation(canvas, liver, liver, lumen, 0 * liver)
+        observation = Observation(masks, away @ vessels.world_from_voxel @ translation((0, 0, k)))
+        if observation.features.shows_liver:
+            views.append(viewer.view(0.05 * k, observation))
+    placement = searches("default").sweep(anatomy, views, None, Equipment(), "cpu")
+    registration, whole, seen = judged(placement, Equipment()), placement.bundle, apply(away, seen)
+
+    regions_tree = KDTree(kmeans2(seen, regions, minit="++", rng=0)[0])
+    labels, gaps = regions_tree.query(seen)[1], np.empty(len(seen))
+    for region in range(regions):
+        kept = []
+        for view in whole.views:
+            outline = view.features.vessels
+            outline = outline[regions_tree.query(outline[:, POINT])[1] != region]
+            kept.append(replace(view, features=replace(view.features, vessels=outline)))
+        bundle = Bundle(kept, placement.match.pose, 0 * whole.motions, whole.known, whole.known)
+        bundle = adjust(anatomy, bundle, (5, 3.5, 2.5, 2, 2.5, 2, 1.7, 1.7))
+        warp = bundle.posterior.warp(kept[len(kept) // 2].probe, bundle.mean_pose, 0.0)
+        gaps[labels == region] = tree.query(warp.to_ct(seen[labels == region]))[0]
+    rigidly = tree.query(apply(registration.ct_from_reference, seen))[0]
     print(
-        f"{sum(together[usual])} of {trials} random poses land within 3 mm of one place, "
-        f"{ok} as ok; "
-        f"the surfaces are then a median {np.median(tree.query(placed[usual])[0]):.2f} mm apart."
+        f"The pair is {'ok' if registration.ok else 'refused'} at {registration.confidence:.2f}. "
+        f"The surfaces are a median {np.median(rigidly):.2f} mm apart by the rigid matrix, and "
+        f"{np.median(gaps):.2f} mm after bending, in regions left out of the fit."
     )
 
 
@@ -136,7 +152,17 @@ def _dice_cells(examples: list[Example]) -> str:
     return f"{len(examples)} ({len(labelled)}) | {cells}"
 
 
-def _anatomy_of(frames) -> Anatomy:
+def _mean_mm(points, truth: Array) -> float:
+    return float(np.linalg.norm(points - truth, axis=1).mean())
+
+
+def _bent(mask: Volume, bend: Waves) -> Volume:
+    grid = Volume.around(mask.cropped().corners(), mask.spacing_mm[0], 12)
+    points = np.float32(grid.with_array(grid.array + 1).points())
+    return grid.with_array(mask.sample(points + bend(points)).reshape(grid.array.shape) > 0.5)
+
+
+def _masks_of(frames) -> tuple[Volume, Volume]:
     segmenter = Segmenter()
     seen = [segmenter.segment(frame.image) for frame in frames]
     liver, vessels = (
@@ -153,7 +179,7 @@ def _anatomy_of(frames) -> Anatomy:
         )
         for name, spacing_mm in (("liver", 2.0), ("vessel", 1.0))
     )
-    return Anatomy(liver.with_array(liver.array > 0.5), vessels.with_array(vessels.array > 0.4))
+    return liver.with_array(liver.array > 0.5), vessels.with_array(vessels.array > 0.4)
 
 
 def _random_pose(rng: np.random.Generator) -> Array:

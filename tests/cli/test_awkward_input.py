@@ -121,7 +121,7 @@ def test_a_liver_case_in_other_forms(demo, tmp_path):
             masks,
         ),
         *("--calibration", builders.calibration(tmp_path / "c.xml", Image_Probe=probe_from_image)),
-        *("--start", demo / "liver" / "registration.tfm", "--target", masks),
+        *("--start", demo / "liver" / "registration.json", "--target", masks),
     )
     assert ran.status == 0, ran.err
     *found, hidden = read_estimates(tmp_path / "out")

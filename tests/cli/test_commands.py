@@ -112,9 +112,9 @@ def test_liver_track_from_an_itk_transform_with_a_hidden_marker(intraop, demo, a
     assert ran.status == 0 and "1 of 8 frames have no valid pose" in ran.out
     ours, theirs = lines(tmp_path / "out"), lines(demo / "liver")
     assert ours[5]["status"] != "ok"
-    np.testing.assert_allclose(
-        ours[4]["ct_from_reference"], theirs[4]["ct_from_reference"], atol=0.1
-    )
+    target = [*theirs[4]["targets"][0]["reference_mm"], 1]
+    gap = np.subtract(ours[4]["ct_from_reference"], theirs[4]["ct_from_reference"]) @ target
+    assert np.linalg.norm(gap) < 5  # The file is rigid, and the demo's liver is bent by 5 mm.
 
 
 def test_a_sweep_that_fails_is_written_too(intraop, demo, anatomy, tmp_path):

@@ -82,12 +82,14 @@ def test_a_live_sweep_and_tracking_give_what_the_files_give(intraop, demo, anato
     intraop("liver", "track", recording, *anatomy, "--start", start, "-o", again, "--no-report")
     assert len(io.read(out / "sweep1.igs.mhd")) == len(sweep)
     point = apply(breathing[0].reference_from_image, (320, 240))
-    results = lines(out)[len(sweep) :], lines(again), lines(demo / "liver"), heard, breathing
-    for live, replayed, offline, message, frame in zip(*results, strict=True):
-        in_ct = [apply(np.array(r["ct_from_reference"]), point) for r in (live, replayed, offline)]
-        assert np.linalg.norm(in_ct[0] - in_ct[1]) < 0.02 and live["status"] == replayed["status"]
+    results = [
+        list(io.read_estimates(each))[-len(heard) :] for each in (out, again, demo / "liver")
+    ]
+    for live, replayed, offline, message, frame in zip(*results, heard, breathing, strict=True):
+        in_ct = [each.to_ct(point) for each in (live, replayed, offline)]
+        assert np.linalg.norm(in_ct[0] - in_ct[1]) < 0.02 and live.status == replayed.status
         assert np.linalg.norm(in_ct[0] - in_ct[2]) < 0.2
-        back = apply(message.content.matrix @ LPS_FROM_RAS, in_ct[0])
+        back = apply(message.content.matrix @ LPS_FROM_RAS, apply(live.ct_from_reference, point))
         assert np.linalg.norm(back - point) < 0.01
         assert message.stamp == stamp(100 + frame.time_s)
 

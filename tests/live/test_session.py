@@ -11,6 +11,7 @@ from intraop.geometry.transforms import affine, apply, rigid, translation
 from intraop.igtl.frames import FrameAssembler
 from intraop.igtl.messages import Message, Transform
 from intraop.igtl.poses import Poses
+from intraop.liver import Scan
 from intraop.workflows.live.liver_task import LiverTask
 from intraop.workflows.live.wire_task import WireTask
 from tests.live.peers import (
@@ -104,13 +105,14 @@ def liver(plus):
         outcomes.append(outcome)
         session.commands.put(task.next_command)
         until(lambda: "started" in task.note)
-        assert [frame(**options).status for _ in range(3)] == [Status.LOST] * 3
+        assert [frame(**options).status for _ in range(3)] == [Status.REGISTERING] * 3
         session.commands.put(task.next_command)
         until(lambda: "matched" in task.note or "failed" in task.note)
 
     task = LiverTask(
         None,
         new_sweep=Sweep,
+        new_scan=Scan,
         register=lambda sweep: outcomes.pop(),
         new_tracker=StillLiver,
         on_registration=lambda registration, sweep: sweeps.append((registration.ok, len(sweep))),
@@ -124,7 +126,7 @@ def liver(plus):
 
 
 def test_a_registration_outlives_a_failed_sweep_and_a_restarted_source(plus, liver):
-    assert "make a sweep" in liver.frame().reason
+    assert "Put the probe over the liver" in liver.frame().coverage.advice
     liver.sweep(Registration(True, 0.9, FIRST))
     liver.sweep(Registration(False, 0.1, SECOND, "No match."))
     assert "last good registration is kept" in liver.task.note

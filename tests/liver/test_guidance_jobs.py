@@ -69,7 +69,9 @@ def test_a_tip_is_reached_through_its_calibration(tmp_path, frames):
 def test_clients_get_the_needles_figures_only_while_ok(anatomy, exam, pierced):
     tracker = LiverTracker(anatomy, exam.sweep_truth, targets=exam.target)
     guide = NeedleGuide(anatomy, "Tip", "-x")
-    task = LiverTask(tracker, new_sweep=None, register=None, new_tracker=None, guide=guide)
+    task = LiverTask(
+        tracker, new_sweep=None, new_scan=None, register=None, new_tracker=None, guide=guide
+    )
 
     def sent(frame):
         arrival = SimpleNamespace(frame=frame)

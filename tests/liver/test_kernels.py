@@ -16,9 +16,9 @@ from intraop.geometry.transforms import apply, rigid
 from intraop.liver.breathing import BreathingModel
 from intraop.liver.fan import Canvas
 from intraop.liver.features import AREA, CONTRAST, LENGTH, LIVER, NORMAL, POINT, Features
+from intraop.liver.motion import moved
 from intraop.liver.search.correlation import correlate
 from intraop.liver.search.kernels import FLOOR, orientation
-from intraop.liver.search.refine import moved
 from intraop.liver.search.shifts import shift_search
 from intraop.liver.segment import Segmentation
 
@@ -48,17 +48,20 @@ def test_a_motion_turns_about_the_pivot(seed, scale):
 
 
 def test_the_correlation(anatomy, exam, sweep):
-    cells = sweep.parts[20].cells
+    cells = sweep.views[20].features.cells
     expected = anatomy.contrast.sample(apply(exam.sweep_truth, cells[:, POINT]))
     weight = cells[:, AREA] * ((cells[:, LIVER] >= 0.5) | (np.abs(expected) >= 0.01))
     seen = cells[:, CONTRAST]
     twin = weight @ (seen * expected) / np.sqrt((weight @ seen**2) * (weight @ expected**2))
-    found = correlate(anatomy, sweep.parts[20], exam.sweep_truth[None])[0]
+    found = correlate(anatomy, sweep.views[20].features, exam.sweep_truth[None])[0]
     assert found[0] == pytest.approx(twin, abs=1e-3)
 
 
 def test_the_best_shift(anatomy, exam, sweep):
-    search, features = shift_search(anatomy, 4.0, "cpu"), Features.joined(sweep.parts)
+    search, features = (
+        shift_search(anatomy, 4.0, "cpu"),
+        Features.joined([view.features for view in sweep.views]),
+    )
     turns, groups = np.array([exam.sweep_truth[:3, :3], np.eye(3)]), (12, 2, 2, 2)
     places, scores = search.best(features, turns, groups)
     cells = np.concatenate([np.arange(*run) for run in search.runs])

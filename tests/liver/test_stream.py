@@ -108,7 +108,7 @@ def test_two_frames_at_another_depth_do_not_rule_out_a_sweep(frames):
     sweep = Sweep()
     for frame in frames[:8]:
         sweep.add(replace(frame, depth_setting="90" if frame.index < 2 else "160"))
-    assert (sweep.check.setup.depth_setting, len(sweep), len(sweep.parts)) == ("160", 4, 4)
+    assert (sweep.check.setup.depth_setting, len(sweep), len(sweep.views)) == ("160", 4, 4)
 
 
 @pytest.mark.parametrize(

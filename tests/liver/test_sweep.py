@@ -65,7 +65,7 @@ def test_a_long_sweep_is_thinned(frames, monkeypatch):
     sweep = Sweep()
     for frame in frames[:17]:
         sweep.add(frame)
-    assert (len(sweep), len(sweep.parts)) == (17, 3)
+    assert (len(sweep), len(sweep.views)) == (17, 3)
 
 
 def test_compounding_puts_a_ball_where_it_is_and_leaves_text_out():

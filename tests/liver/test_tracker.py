@@ -29,9 +29,10 @@ def test_it_follows_breathing_and_locates_the_target(anatomy, exam, frames):
     for estimate, frame in zip(estimates, frames, strict=False):
         (target,) = estimate.targets
         true = apply(np.linalg.inv(exam.truth(frame.index)), exam.target)
-        assert np.linalg.norm(target.reference_mm - true) < 2.5 * target.error_mm < 5
-        pose = frame.reference_from_image
-        normal = pose[:3, 2] / np.linalg.norm(pose[:3, 2])
+        assert np.linalg.norm(target.reference_mm - true) < target.error_mm < 3.3
+        pose = estimate.image_pose(frame)
+        normal = np.cross(pose[:3, 0], pose[:3, 1])
+        normal /= np.linalg.norm(normal)
         rebuilt = apply(pose, target.image_px) + target.plane_distance_mm * normal
         np.testing.assert_allclose(rebuilt, target.reference_mm, atol=1e-6)
 

@@ -15,7 +15,7 @@ from intraop.igtl.replay import replay
 from intraop.igtl.server import Server
 from intraop.report import live
 from intraop.report.live import LivePage, Moment, WireScreen
-from intraop.simulate.ultrasound import liver_case
+from intraop.simulate.ultrasound import RIGID, liver_case
 from intraop.workflows.live import session as session_module
 from tests.report.browser import eventually
 
@@ -135,7 +135,7 @@ def test_clicks_choose_the_wire_and_buttons_steer_the_session(browser, patient, 
 
 @pytest.fixture(scope="module")
 def exam():
-    exam = liver_case(1, frames=4, fps=4, size=(400, 300), needle=True)
+    exam = liver_case(1, frames=4, fps=4, size=(400, 300), needle=True, realism=RIGID)
     return exam, list(exam.frames)
 
 

@@ -70,8 +70,8 @@ def liver(options: LiverBatchOptions) -> None:
     """Track the liver in every recording. A rerun does only what is missing.
 
     A CSV has the columns 'recording' and 'liver', and may have 'name' and any option of 'liver
-    track'. In a folder, each recording has files named ct, liver, vessels, and sweep or start
-    beside it.
+    track'. In a folder, each recording has files named ct, liver, vessels, and any sweep or
+    start beside it.
     """
     _run("liver", options)
 

@@ -46,9 +46,6 @@ class LiveWireOptions(Live, WireStart, WireOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class LiveLiverOptions(Live, LiverStart):
-    lag_ms: Annotated[
-        float, Option(min=-1000, max=1000, help="How much later the video is than the tracker.")
-    ] = 0.0
     ahead_ms: Annotated[
         float, Option(min=0, max=1000, help="Also send CtToReferenceAhead, predicted this far.")
     ] = 0.0
@@ -80,7 +77,8 @@ def wire(options: LiveWireOptions) -> None:
 def liver(options: LiveLiverOptions) -> None:
     """Serve the CT's place as CtToReference.
 
-    Enter, or the STRINGs 'start sweep' and 'stop sweep', make a sweep. Ctrl+C ends the session.
+    It registers by itself as you scan. Enter, or the STRINGs 'start sweep' and 'stop sweep', make
+    a sweep instead. Ctrl+C ends the session.
     """
     from intraop.cli import panel, terminal
 

@@ -38,6 +38,13 @@ class LiverOptions(NetworkOptions):
         Path | None, Option(metavar="MASK", help="The liver's vessels; else found in the CT.")
     ] = None
     calibration: Calibration = None
+    calibration_error_mm: Annotated[
+        float | None, Option(min=0, max=20, help="Its error; else its own Error, or 1.4.")
+    ] = None
+    lag_ms: Annotated[
+        float | None,
+        Option(min=-1000, max=1000, help="How much later the video is; else it is estimated."),
+    ] = None
     method: Method = "default"
     landmarks: Annotated[
         Path | None, file_option("Three or more point pairs, to start a sweep that fails without.")
@@ -58,7 +65,7 @@ class LiverRegisterOptions(LiverOptions):
 @dataclass(frozen=True, kw_only=True)
 class LiverStart(LiverOptions):
     sweep: Annotated[
-        Path | None, Option("--sweep", metavar="SWEEP", help="A breath-hold sweep to register.")
+        Path | None, Option("--sweep", metavar="SWEEP", help="A sweep to register first.")
     ] = None
     start: Annotated[Path | None, file_option("Or a registration.json or ITK transform.")] = None
     target: Annotated[Path | None, file_option("A tumour mask or points in the CT, to follow.")] = (
@@ -125,7 +132,7 @@ class LiverCompoundOptions:
 
 @command(app, "register")
 def register(options: LiverRegisterOptions) -> None:
-    """Find a breath-hold sweep's place in the CT, from any pose."""
+    """Find a sweep's place in the CT from any pose, and bend the CT to it."""
     from intraop.cli import terminal
 
     terminal.run(intraop.register_liver, options)
@@ -135,7 +142,7 @@ def register(options: LiverRegisterOptions) -> None:
 def track(options: LiverTrackOptions) -> None:
     """Follow the breathing liver through a recording.
 
-    It starts from a --sweep, or from the registration in --start.
+    It registers by itself, unless you give a --sweep or a registration as --start.
     """
     from intraop.cli import terminal
 

@@ -57,7 +57,7 @@ RunPath = Annotated[
     Path, Argument(metavar="RUN", help="A DICOM file, a video, a picture or a folder of pictures.")
 ]
 SweepPath = Annotated[
-    Path, Argument(metavar="SWEEP", help="A tracked recording made in one breath-hold.")
+    Path, Argument(metavar="SWEEP", help="A tracked recording that fans through the liver.")
 ]
 TrackedPath = Annotated[
     Path, Argument(metavar="TRACKED", help="A result folder, or its frames.jsonl.")

@@ -61,10 +61,10 @@ def is_rigid(transform: Array, tolerance: float = 1e-3) -> bool:
 
 def fit_rigid(source: Array, target: Array) -> Array:
     """The rigid ``target_from_source`` with the least squared error over point pairs."""
-    from scipy.spatial.transform import Rotation
-
     source_centre, target_centre = source.mean(axis=0), target.mean(axis=0)
-    turn = Rotation.align_vectors(target - target_centre, source - source_centre)[0].as_matrix()
+    left, _, right = np.linalg.svd((target - target_centre).T @ (source - source_centre))
+    left[:, 2] *= np.sign(np.linalg.det(left @ right))  # Kabsch's method: never a mirror image.
+    turn = left @ right
     return affine(turn, target_centre - turn @ source_centre)
 
 

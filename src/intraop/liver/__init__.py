@@ -8,6 +8,7 @@
 from intraop.liver.anatomy import Anatomy
 from intraop.liver.compounding import compound
 from intraop.liver.needle import NeedleGuide
+from intraop.liver.scan import Scan
 from intraop.liver.segment import Label, Segmenter
 from intraop.liver.sweep import Sweep, register_sweep
 from intraop.liver.tracker import LiverTracker
@@ -18,6 +19,7 @@ __all__ = [
     "Label",
     "LiverTracker",
     "NeedleGuide",
+    "Scan",
     "Segmenter",
     "Sweep",
     "compound",

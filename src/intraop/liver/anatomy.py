@@ -1,11 +1,13 @@
 """The pre-operative side: masks, and the fields that the searches read."""
 
+from copy import copy
 from functools import cached_property
 
 import numpy as np
 
 from intraop.errors import InputError
 from intraop.geometry import Array, Volume
+from intraop.geometry.deformation import Shape
 from intraop.geometry.fields import blurred, signed_distance
 from intraop.liver.mask_fit import check_masks_fit
 from intraop.liver.vessels import find_vessels
@@ -46,6 +48,9 @@ class Anatomy:
     >>> bool(anatomy.liver_distance.sample(anatomy.centre) < 0)
     True
     """
+
+    bend: tuple[Array, Array] = (np.zeros((0, 0, 0, 3), np.float32), np.eye(4))
+    """The displacements that the searches read the fields through, and their grid."""
 
     def __init__(
         self, liver: Volume, vessels: Volume | None = None, ct: Volume | None = None
@@ -99,6 +104,12 @@ class Anatomy:
                     f"The {name} mask was drawn on another scan: "
                     f"its frame of reference is not the {other}'s."
                 )
+
+    def bent(self, shape: Shape) -> "Anatomy":
+        """The same fields, as the searches must see them in a liver of this shape."""
+        bent = copy(self)
+        bent.bend = shape.field, shape.grid.voxel_from_world
+        return bent
 
     def grid(self, spacing_mm: float, margin_mm: float = _MARGIN_MM) -> Volume:
         """An empty grid along the CT's axes around the liver."""

@@ -48,17 +48,28 @@ class BreathingModel:
         self._learn(elapsed)
         return remaining
 
-    def restart(self, time_s: float, motion: Array) -> None:
-        """Go on from a motion that was found afresh.
+    @property
+    def rest(self) -> Array:
+        """The motion that the liver swings around."""
+        return self._rest
+
+    def shift(self, change: Array) -> None:
+        """Take every motion so far to have been larger by this much."""
+        self._rest, self._state = self._rest + change, self._state + np.r_[change, np.zeros(6)]
+
+    def restart(self, time_s: float, motion: Array) -> bool:
+        """Go on from a motion that was found afresh. Says whether the patient has moved.
 
         If no breath leads there, the patient has moved, and what was learned is dropped.
         """
         gap = motion - self._rest
-        if self._weight_s == 0 or gap @ np.linalg.solve(self._swing() + ANY_BREATH, gap) > 12:
+        has_moved = bool(gap @ np.linalg.solve(self._swing() + ANY_BREATH, gap) > 12)
+        if self._weight_s == 0 or has_moved:
             self._rest, self._scatter, self._speed = motion.copy(), np.zeros((6, 6)), 0.0
             self._weight_s = 0.0
         self._state, self._time_s = np.r_[motion, np.zeros(6)], time_s
         self._covariance = _blocks(np.diag([1, 4 * self._rate() ** 2]), ANY_BREATH)
+        return has_moved
 
     def _carried(self, time_s: float) -> tuple[Array, Array]:
         rate, rest = self._rate(), np.append(self._rest, np.zeros(6))

@@ -1,12 +1,13 @@
 """What segmented frames show, as points in the tracker's reference frame."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import cv2
 import numpy as np
 from numba import njit
+from numba.extending import register_jitable
 
 from intraop.errors import InputError
 from intraop.geometry import Array, Frame
@@ -19,6 +20,11 @@ POINT, NORMAL, LENGTH = slice(0, 3), slice(3, 6), 6
 """Columns of an outline: where, the outward direction in the image plane, millimetres of it."""
 CONTRAST, VESSEL, LIVER, AREA = 3, 4, 5, 6
 """Columns of cells, after `POINT`: band-passed vessel map, probabilities, square millimetres."""
+
+# For vessels and for the liver's surface. Errors along an outline are not independent, so a
+# length of it counts as one measurement.
+PER_MM = np.array([1 / (0.5**2 * 8.0), 1 / (1.0**2 * 25.0)])
+OUTLIER_SCALE = np.array([1.0, 1.8])
 
 _CELL_PX = 3
 _LEAST_LIVER_MM2 = 300.0
@@ -87,6 +93,11 @@ class Features:
         return float(self.vessels[:, LENGTH].sum())
 
     @property
+    def surface_mm(self) -> float:
+        """The length of the liver's outline."""
+        return float(self.surface[:, LENGTH].sum())
+
+    @property
     def shows_liver(self) -> bool:
         return bool(self.cells[:, AREA] @ self.cells[:, LIVER] > _LEAST_LIVER_MM2)
 
@@ -96,12 +107,16 @@ class Features:
         areas = self.cells[:, AREA]
         return areas @ self.cells[:, POINT] / areas.sum()
 
+    def mapped(self, move: Callable[[Array], Array]) -> "Features":
+        """With every point moved by a map that turns them little."""
+        rows = np.vstack([self.vessels, self.surface, self.cells])
+        rows[:, POINT] = move(rows[:, POINT])
+        first, second = len(self.vessels), len(self.vessels) + len(self.surface)
+        return Features(rows[:first], rows[first:second], rows[second:], self.beam)
+
     def scaled(self, factor: float) -> "Features":
         """Larger or smaller about its centre."""
-        centre, parts = self.centre, [self.vessels.copy(), self.surface.copy(), self.cells.copy()]
-        for rows in parts:
-            rows[:, POINT] = centre + factor * (rows[:, POINT] - centre)
-        return Features(parts[0], parts[1], parts[2], self.beam)
+        return self.mapped(lambda points: self.centre + factor * (points - self.centre))
 
     def thinned(self, vessels: int, surface: int, cells: int) -> "Features":
         """At most this many of each, weighted to stand for all."""
@@ -124,6 +139,15 @@ class Observation:
     @cached_property
     def features(self) -> Features:
         return Features.of(self.segmentation, self.reference_from_image)
+
+
+@register_jitable
+def squareness(facing: float) -> float:
+    """The trust in an outline point, from the cosine between its normal and the CT surface's.
+
+    Where a surface lies nearly in the image plane, the slice's thickness decides where it shows.
+    """
+    return min(1.1 * facing, 1.0) ** 3
 
 
 def usable_pose(frame: Frame) -> Array | None:

@@ -20,14 +20,16 @@ class Match:
         Of the band-passed vessel maps of the ultrasound and the CT.
     outside
         The share of the liver seen that falls well outside the CT's.
-    surface_fit
-        The share of the liver's outline that lies on the CT's.
+    vessel_fit, surface_fit
+        The shares of the vessels' and of the liver's outline that lie on the CT's.
+    vessel_mm, surface_mm
+        The lengths of those outlines.
     score
         All of these in one number, by which poses are ranked.
     peak_ratio
         The score over that of the best rival, or over what chance gives.
-    wrong_scale
-        Whether the features fit clearly better at another size. Only a search everywhere asks.
+    scale_gain
+        By how much the score rises at the best other size. Only a search everywhere asks.
     """
 
     pose: Array
@@ -35,7 +37,10 @@ class Match:
     information: Array
     correlation: float
     outside: float
+    vessel_fit: float
     surface_fit: float
+    vessel_mm: float
+    surface_mm: float
     score: float
     peak_ratio: float
-    wrong_scale: bool = False
+    scale_gain: float | None = None

@@ -78,8 +78,8 @@ class NeedleGuide:
         if not (length := np.linalg.norm(direction - tip)):
             return estimate
         needle = NeedleEstimate(tip, (direction - tip) / length)
-        if frame.reference_from_image is not None:
-            needle = _with_crossing(needle, np.asarray(frame.reference_from_image))
+        if (image_pose := estimate.image_pose(frame)) is not None:
+            needle = _with_crossing(needle, np.asarray(image_pose))
         if estimate.ct_from_reference is None:
             return replace(estimate, needle=needle)
         targets = tuple(_aimed(needle, target) for target in estimate.targets)
@@ -93,9 +93,8 @@ class NeedleGuide:
     ) -> NeedleEstimate:
         to_go_mm = np.clip(targets[0].needle_ahead_mm or 0, 0, 400) if targets else _PATH_MM
         ahead_mm = np.linspace(0, to_go_mm, int(to_go_mm) + 1)
-        assert estimate.ct_from_reference is not None
         path = needle.tip_mm + ahead_mm[:, None] * needle.direction
-        path = apply(estimate.ct_from_reference, path)
+        path = estimate.to_ct(path)
         distances, nearest = self._core.query(path, distance_upper_bound=CLEARANCE_REACH_MM + 3)
         gaps = np.maximum(distances - self._core_depth_mm[nearest], 0)
         if gaps.min() > CLEARANCE_REACH_MM:

@@ -1,41 +1,79 @@
-"""How far a match is to be believed."""
+"""The probability that a match is right: a logistic regression on its measures.
+
+The weights stand beside the network that they were fitted for, in ``models/liver_score.json``.
+"""
+
+import json
+from functools import cache
+from importlib.resources import files
 
 import numpy as np
 
-from intraop.liver.features import Features
+from intraop.geometry import Array
+from intraop.liver.breathing import ANY_BREATH
 from intraop.liver.match import Match
 
-FEW_VESSELS_MM = 25.0
-"""Less outline than this can neither find the liver nor contradict a pose."""
-MANY_VESSELS_MM = 75.0
+SURFACE_WEIGHT = 0.35
+"""Of the liver's outline in a match's score, against the vessels' 1."""
+_HALF_VESSEL_MM, _HALF_SURFACE_MM = 50.0, 80.0
+_PRECISION = 1 / (np.diag(ANY_BREATH) * [4, 4, 4, 1, 1, 1])
 
 
-def sweep_confidence(match: Match) -> float:
-    """From 0 to 1, and above one half when the match is good and no rival comes near it."""
-    if match.wrong_scale:
-        return 0.0
-    return least_sure((match.peak_ratio - 1.5) / 0.15, (match.correlation - 0.25) / 0.05)
+def vessel_amount(vessel_mm: float) -> float:
+    """From 0 to 1: how much a frame with this length of vessel outline has to say."""
+    return vessel_mm / (vessel_mm + _HALF_VESSEL_MM)
 
 
-def search_confidence(match: Match, features: Features) -> float:
-    """From 0 to 1, and above one half when a search everywhere has one clear answer."""
-    if match.wrong_scale:
-        return 0.0
-    return least_sure(
-        (match.peak_ratio - 1.12 - 2 * max(0.6 - match.score, 0)) / 0.1,
-        (match.correlation - 0.42) / 0.08,
-        (features.vessel_mm - 35) / 15,
-        (0.2 - match.outside) / 0.05,
-    )
+def surface_amount(surface_mm: float) -> float:
+    """The same for the liver's outline."""
+    return surface_mm / (surface_mm + _HALF_SURFACE_MM)
 
 
-def contradicts(match: Match, features: Features) -> bool:
-    expected = 0.3 * np.clip(features.vessel_mm / FEW_VESSELS_MM / 2 - 0.5, 0, 1)
-    if match.surface_fit > 0.6 and features.vessel_mm < MANY_VESSELS_MM:
-        expected = 0
-    return match.outside > 0.25 or (expected > 0 and match.correlation < expected)
+def frame_terms(match: Match, home: Array) -> dict[str, float]:
+    """``home`` is the motion around which the liver was last known to breathe."""
+    vessels = vessel_amount(match.vessel_mm)
+    surface = surface_amount(match.surface_mm)
+    searched = match.scale_gain is not None
+    return {
+        "constant": 1.0,
+        "vessels": vessels,
+        "correlation": vessels * match.correlation,
+        "vessel_fit": vessels * match.vessel_fit,
+        "surface": surface,
+        "surface_fit": surface * match.surface_fit,
+        "outside": min(match.outside, 0.3),
+        "surprise": float(np.log1p((match.motion - home) ** 2 @ _PRECISION / 4)),
+        "searched": float(searched),
+        "lead": _lead(match) * searched,
+        "scale_gain": min(match.scale_gain or 0.0, 0.3),
+    }
 
 
-def least_sure(*margins: float) -> float:
-    """A confidence from 0 to 1 that is above one half when every margin is positive."""
-    return float(1 / (1 + np.exp(-np.clip(min(margins), -20, 20))))
+def sweep_terms(match: Match) -> dict[str, float]:
+    """The score counts as a share of the most that these outlines could have reached."""
+    most = 1 + SURFACE_WEIGHT * surface_amount(match.surface_mm)
+    return {"constant": 1.0, "score": match.score / most, "lead": _lead(match)}
+
+
+def frame_probability(match: Match, home: Array) -> float:
+    """That a frame lies where the match puts it, to within what the breath and noise allow."""
+    return _probability("frame", frame_terms(match, home))
+
+
+def sweep_probability(match: Match) -> float:
+    """That a sweep, with the CT bent to it, lies where the match puts it."""
+    return _probability("sweep", sweep_terms(match))
+
+
+def _lead(match: Match) -> float:
+    return float(np.log(min(max(match.peak_ratio, 0.5), 2.5)))
+
+
+def _probability(kind: str, terms: dict[str, float]) -> float:
+    log_odds = sum(weight * terms[name] for name, weight in _weights()[kind].items())
+    return float(1 / (1 + np.exp(-min(max(log_odds, -30), 30))))
+
+
+@cache
+def _weights() -> dict[str, dict[str, float]]:
+    return json.loads((files("intraop.models") / "liver_score.json").read_text("utf-8"))

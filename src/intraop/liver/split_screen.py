@@ -79,6 +79,12 @@ class SweptSides:
         self._faces_mm.append(apply(pose, faces))
         return [self._screen.only(side, image) for side in (0, 1)]
 
+    def so_far(self) -> "SweptSides":
+        """A copy that later frames leave alone."""
+        sides = SweptSides()
+        sides._faces_mm = list(self._faces_mm)
+        return sides
+
     def calibrated(self) -> int | None:
         """The index of the probe's own view; ``None`` if the sweep does not tell."""
         if not self._faces_mm:

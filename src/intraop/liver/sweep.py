@@ -1,4 +1,4 @@
-"""Registers a breath-hold sweep to the CT, with no starting pose."""
+"""Registers a sweep to the CT, with no starting pose and no need for a held breath."""
 
 import os
 from collections.abc import Iterable
@@ -11,17 +11,23 @@ from intraop.geometry import Array, Device, Frame, Method, Registration, Volume
 from intraop.geometry.transforms import apply, fit_rigid, rms_distance
 from intraop.liver.anatomy import Anatomy
 from intraop.liver.compounding import compound_vessels
-from intraop.liver.features import Features
-from intraop.liver.match import Match
-from intraop.liver.scoring import sweep_confidence
-from intraop.liver.search import SweepSearch, searches
+from intraop.liver.deformation.bundle import Bundle
+from intraop.liver.deformation.model import LAG, Equipment
+from intraop.liver.deformation.views import View, Viewer
+from intraop.liver.features import Observation
+from intraop.liver.scoring import sweep_probability
+from intraop.liver.search import searches
+from intraop.liver.search.default_sweep import Placement
 from intraop.liver.segment import Segmenter
 from intraop.liver.split_screen import AMBIGUOUS, SweptSides
-from intraop.liver.stream import SweepCheck
+from intraop.liver.stream import UNTIMED_STEP_S, SweepCheck
 
 _MAX_FRAMES = 400
 """A longer sweep is thinned evenly, so that memory and time stay flat."""
-_LEAST_VESSEL_MM = 400.0
+LEAST_VESSEL_MM = 400.0
+_SURE = 0.8
+_MOST_SCALE = 0.08
+"""A calibration that is further off belongs to another depth setting."""
 
 
 class Sweep:
@@ -31,29 +37,37 @@ class Sweep:
     ----------
     model, device
         As for `Segmenter`.
+    lag_ms
+        How much later the video is stamped than the tracker. It is estimated unless given.
 
     Examples
     --------
-    >>> from intraop.simulate.ultrasound import liver_case
-    >>> exam = liver_case(1, frames=3, sweep_frames=40)
-    >>> sweep = Sweep()
-    >>> sweep.add(exam.sweep[0])
+    >>> sweep = intraop.Sweep()
+    >>> sweep.add(intraop.read("sweep.igs.mhd")[0])
     >>> len(sweep)
     1
     """
 
-    def __init__(self, model: str | os.PathLike[str] | None = None, device: Device = "cpu") -> None:
-        self._segmenter = Segmenter(model, device)
-        self._views: list[list[Features]] = []
+    def __init__(
+        self,
+        model: str | os.PathLike[str] | None = None,
+        device: Device = "cpu",
+        lag_ms: float | None = None,
+    ) -> None:
+        self._segmenter, self._viewer = Segmenter(model, device), Viewer(lag_ms)
+        self.lag_ms = lag_ms
+        self._views: list[list[View]] = []
         self.sides = SweptSides()
         self.check, self._every = SweepCheck(), 1
+        self.placed: Bundle | None = None
+        """The fit of its last registration."""
 
     def __len__(self) -> int:
         """The number of frames that were taken."""
         return self.check.count
 
     @property
-    def parts(self) -> list[Features]:
+    def views(self) -> list[View]:
         """What each kept frame shows. Of a dual view, it is the calibrated side."""
         side = self.sides.calibrated() or 0
         return [views[side] for views in self._views]
@@ -65,17 +79,27 @@ class Sweep:
             return
         if len(self) == 1:
             self._views, self._every, self.sides = [], 1, SweptSides()
-        if (len(self) - 1) % self._every == 0:
-            images = self.sides.images(frame.image, pose)
-            self._views.append(
-                [Features.of(self._segmenter.segment(each), pose) for each in images]
-            )
-        if len(self._views) > _MAX_FRAMES:
-            self._views, self._every = self._views[::2], 2 * self._every
+        self._viewer.note(frame.time_s, pose)
+        time_s = len(self) * UNTIMED_STEP_S if frame.time_s is None else frame.time_s
+        if self._wants(time_s):
+            seen = map(self._segmenter.segment, self.sides.images(frame.image, pose))
+            self._keep([self._viewer.view(time_s, Observation(each, pose)) for each in seen])
 
     def vessels(self) -> Volume:
-        """The probability of vessel on a 2 mm grid in the reference frame."""
-        return compound_vessels(self.parts)
+        """The probability of vessel on a 2 mm grid in the reference frame.
+
+        Once the sweep has been registered, its breathing is undone.
+        """
+        undo = self.placed.unmoved if self.placed else lambda view: view.features
+        return compound_vessels([undo(view) for view in self.views])
+
+    def _wants(self, time_s: float) -> bool:
+        return (len(self) - 1) % self._every == 0
+
+    def _keep(self, views: list[View]) -> None:
+        self._views.append(views)
+        if len(self._views) > _MAX_FRAMES:
+            self._views, self._every = self._views[::2], 2 * self._every
 
 
 def register_sweep(
@@ -84,10 +108,12 @@ def register_sweep(
     *,
     method: Method = "default",
     landmarks: tuple[Array, Array] | None = None,
+    lag_ms: float | None = None,
+    calibration_error_mm: float | None = None,
     model: str | os.PathLike[str] | None = None,
     device: Device = "cpu",
 ) -> Registration:
-    """Find ``ct_from_reference`` for a sweep over the liver during one held breath.
+    """Find a sweep's place in the CT, and bend the CT to it. The patient may breathe.
 
     Parameters
     ----------
@@ -100,64 +126,77 @@ def register_sweep(
     landmarks
         Three or more points (n, 3) in the reference frame and the same in the CT (LPS), in mm.
         They add a start, which must then pass the same checks as any other.
+    lag_ms, calibration_error_mm
+        As for `LiverTracker`. A `Sweep` has its own ``lag_ms``.
     model, device
         As for `Segmenter`.
 
     Returns
     -------
     Registration
-        With a 4×4 ``ct_from_reference``. A sweep that matches nothing is not ``ok``, and says why.
+        The start for a `LiverTracker`. A sweep that matches nothing is not ``ok``, and says why.
 
     Examples
     --------
-    >>> from intraop.simulate.ultrasound import liver_case
-    >>> exam = liver_case(1, frames=3, sweep_frames=40)
-    >>> registration = register_sweep(exam.sweep, Anatomy(exam.liver, exam.vessels))
-    >>> registration.ok
+    >>> masks = [intraop.read_mask(f"{name}.nii.gz", name) for name in ("liver", "vessels")]
+    >>> anatomy = intraop.Anatomy(*masks)
+    >>> intraop.register_sweep(intraop.read("sweep.igs.mhd")[::2], anatomy).ok
     True
     """
     search = searches(method).sweep
     guess = None if landmarks is None else _from_landmarks(*landmarks)
+    probe = Equipment(calibration_error_mm, sweep.lag_ms if isinstance(sweep, Sweep) else lag_ms)
     if not isinstance(sweep, Sweep):
-        frames, sweep = sweep, Sweep(model, device)
+        frames, sweep = sweep, Sweep(model, device, lag_ms)
         for frame in frames:
             sweep.add(frame)
     if sweep.sides.calibrated() is None:
         return Registration(False, 0.0, None, AMBIGUOUS)
-    registration = _placed(sweep.parts, search, anatomy, guess, device)
+    views = sorted((v for v in sweep.views if v.features.shows_liver), key=lambda v: v.time_s)
+    if not sweep.views:
+        registration = Registration(False, 0.0, None, "No frame of the sweep has a valid pose.")
+    elif sum(view.features.vessel_mm for view in views) < LEAST_VESSEL_MM:
+        reason = "The sweep shows too few vessels. Sweep slowly across the large veins."
+        registration = Registration(False, 0.0, None, reason)
+    else:
+        placement = search(anatomy, views, guess, probe, device)
+        registration, sweep.placed = judged(placement, probe), placement.bundle
     if not registration.ok and sweep.check.left_out:
         reason = f"{registration.reason} Frames were left out: {sweep.check.left_out}"
         return replace(registration, reason=reason)
     return replace(registration, setup=sweep.check.setup)
 
 
-def _placed(
-    parts: list[Features],
-    search: SweepSearch,
-    anatomy: Anatomy,
-    guess: Array | None,
-    device: Device,
-) -> Registration:
-    if not parts:
-        return Registration(False, 0.0, None, "No frame of the sweep has a valid pose.")
-    features = Features.joined(parts)
-    if not features.shows_liver or features.vessel_mm < _LEAST_VESSEL_MM:
-        reason = "The sweep shows too few vessels. Sweep slowly across the large veins."
-        return Registration(False, 0.0, None, reason)
-    return judged(search(anatomy, parts, guess, device))
-
-
-def judged(match: Match) -> Registration:
+def judged(placement: Placement, probe: Equipment) -> Registration:
     """What a sweep's best match amounts to."""
-    confidence = sweep_confidence(match)
-    if confidence >= 0.5:
+    match, bundle = placement.match, placement.bundle
+    confidence = sweep_probability(match)
+    if confidence < _SURE:
+        reason = (
+            "No place in the CT clearly matches the sweep. Check that both show the same patient "
+            "and that the calibration fits the scanner's depth; then sweep more of the large "
+            "veins, or give landmarks."
+        )
+        return Registration(False, confidence, match.pose, reason)
+    if bundle is None:
         return Registration(True, confidence, match.pose)
-    reason = (
-        "No place in the CT clearly matches the sweep. Check that both show the same patient and "
-        "that the calibration fits the scanner's depth; then sweep more of the large veins in one "
-        "held breath, or give landmarks."
+    belief = bundle.posterior
+    if abs(belief.scale - 1) > _MOST_SCALE:
+        reason = (
+            f"The sweep matches the CT only at {belief.scale:.0%} of its size. Check that the "
+            "calibration fits the scanner's depth."
+        )
+        return Registration(False, 0.0, match.pose, reason)
+    kept = belief if probe.lag_ms is None else belief.forgetting([LAG])
+    return Registration(
+        True,
+        confidence,
+        match.pose,
+        warp=belief.warp(bundle.views[len(bundle.views) // 2].probe, bundle.mean_pose, 0.0),
+        lag_ms=belief.lag_ms,
+        scale=belief.scale,
+        equations=(kept.information, kept.evidence),
     )
-    return Registration(False, confidence, match.pose, reason)
 
 
 def _from_landmarks(reference: Array, ct: Array) -> Array:

@@ -3,6 +3,7 @@
 import os
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,20 +20,35 @@ from intraop.geometry import (
     TargetEstimate,
     Volume,
 )
-from intraop.geometry.transforms import apply, is_rigid
+from intraop.geometry.transforms import apply, fit_rigid, is_rigid
 from intraop.liver.anatomy import Anatomy
-from intraop.liver.features import Observation
-from intraop.liver.search import searches
-from intraop.liver.search.refine import moved
+from intraop.liver.deformation.error import error_mm, shared_variances
+from intraop.liver.deformation.model import (
+    ASPECT,
+    LAG,
+    SCALE,
+    Equipment,
+    Model,
+    Posterior,
+    control_points,
+)
+from intraop.liver.deformation.views import Probes, View, Viewer
+from intraop.liver.features import AREA, POINT, Observation, spread_over
+from intraop.liver.follow import Belief, Follower, FrameByFrame
+from intraop.liver.motion import moved
+from intraop.liver.search import LocalSearch, searches
 from intraop.liver.segment import Segmenter
 from intraop.liver.split_screen import TrackedSide
-from intraop.liver.state import Belief, new_state
+from intraop.liver.state import Verdict, verdict
 from intraop.liver.stream import UNTIMED_STEP_S, Admission, StreamCheck
 from intraop.liver.targets import target_points
 from intraop.liver.warm_up import compile_kernels
 
-_FLOOR_MM, _BENDING = 0.8, 0.012
-"""Error that no frame reveals: calibration, and bending per millimetre from the image's middle."""
+_TARGET_RADIUS_MM = 30.0
+"""``ct_from_reference`` is fitted to a ball this large around the first target."""
+_SEEN_POINTS = 20
+_SLOW_S = 0.25
+"""The error of the shape and the calibration changes little in this time."""
 
 
 class LiverTracker:
@@ -44,6 +60,7 @@ class LiverTracker:
         The liver and its vessels in the CT.
     start
         What `register_sweep` gave, or a 4×4 ``ct_from_reference`` at some point of the breath.
+        A matrix holds no deformation, which is then learned from the tracked frames alone.
     method
         ``"paper"`` is Wei et al.'s: shifts only, by gradient orientation. It needs the CT.
     independent
@@ -51,6 +68,11 @@ class LiverTracker:
     targets
         Points (n, 3) in the CT, in LPS millimetres, to locate in every frame; or a mask, for the
         centre of each tumour. One that lies over 10 mm outside the liver is refused.
+    lag_ms
+        How much later the video is stamped than the tracker. It is estimated unless given.
+    calibration_error_mm
+        The root-mean-square error of the probe's calibration some 90 mm deep, which every
+        ``error_mm`` includes. The default, 1.4 mm, is that of a careful lab.
     model
         An ONNX file to use in place of the shipped network.
     device
@@ -58,12 +80,11 @@ class LiverTracker:
 
     Examples
     --------
-    >>> from intraop.simulate.ultrasound import liver_case
-    >>> exam = liver_case(1, frames=3, sweep_frames=40)
-    >>> anatomy = Anatomy(exam.liver, exam.vessels)
-    >>> tracker = LiverTracker(anatomy, exam.sweep_truth, targets=exam.target)
-    >>> estimates = [tracker.update(frame) for frame in exam.frames]
-    >>> estimates[-1].targets[0].reference_mm.shape
+    >>> masks = [intraop.read_mask(f"{name}.nii.gz", name) for name in ("liver", "vessels")]
+    >>> anatomy = intraop.Anatomy(*masks)
+    >>> start = intraop.open_result("../liver").registration
+    >>> tracker = intraop.LiverTracker(anatomy, start, targets=anatomy.centre)
+    >>> tracker.update(intraop.read("breathing.igs.mhd")[0]).targets[0].reference_mm.shape
     (3,)
     """
 
@@ -75,23 +96,36 @@ class LiverTracker:
         method: Method = "default",
         independent: bool = False,
         targets: ArrayLike | Volume | None = None,
+        lag_ms: float | None = None,
+        calibration_error_mm: float | None = None,
         model: str | os.PathLike[str] | None = None,
         device: Device = "cpu",
     ) -> None:
-        self._setup = None
-        if isinstance(start, Registration):
-            if not start.ok or start.ct_from_reference is None:
-                raise InputError(f"A registration that failed cannot be the start. {start.reason}")
-            self._setup, start = start.setup, start.ct_from_reference
-        self._start = np.array(start, dtype=float)
+        if not isinstance(start, Registration):
+            start = Registration(True, 1.0, np.array(start, dtype=float))
+        if not start.ok or start.ct_from_reference is None:
+            raise InputError(f"A registration that failed cannot be the start. {start.reason}")
+        self._searches, self._setup, self._lag_ms = searches(method), start.setup, lag_ms
+        self._bends = method != "paper"
+        warp = start.warp if self._bends else None
+        self._start = warp.placed_from_reference if warp else start.ct_from_reference
         if not is_rigid(self._start):
             raise InputError("The start pose must be a 4×4 rotation and shift, without scale.")
-        self._searches = searches(method)
-        self._targets = target_points(targets, anatomy)
+        self._anatomy, self._targets = anatomy, target_points(targets, anatomy)
         self._segmenter, self._device = Segmenter(model, device), device
         self._pivot = apply(np.linalg.inv(self._start), anatomy.centre)
         self._independent = independent
-        self._search = self._searches.frames(anatomy, self._start, device)
+
+        nodes, kernel = (
+            (warp.shape.nodes, warp.shape.kernel) if warp else (control_points(anatomy), None)
+        )
+        prior = Model(nodes, self._pivot, Equipment(calibration_error_mm, lag_ms), kernel)
+        self._known = prior.prior()
+        if warp and start.equations:
+            learned = Model(nodes, self._pivot, Equipment(calibration_error_mm), kernel)
+            self._known = Posterior(learned, *start.equations)
+            if lag_ms is not None:
+                self._known = self._known.forgetting([LAG], prior)
         self.reset()
 
     @property
@@ -100,9 +134,13 @@ class LiverTracker:
 
     def reset(self) -> None:
         """Forget all earlier frames."""
-        self._state = new_state(self._search, self._pivot, self._independent)
-        self._stream, self._status = StreamCheck(self._setup), Status.LOST
-        self._side, self._count = TrackedSide(self._pivot), 0
+        self._begin(self._known)
+        self._stream, self._viewer = StreamCheck(self._setup), Viewer(self._lag_ms)
+        self._spacing_mm = self._setup and self._setup.spacing_mm
+        self._view: View | None = None
+        self._shared: tuple[Posterior | None, float, Array] = None, 0.0, np.zeros(0)
+        self._last: tuple[Array, Array] | None = None
+        self._side, self._count, self._was_ok = TrackedSide(self._pivot), 0, False
 
     def warm_up(self) -> None:
         """Compile or load every kernel now, the sweep's too, so that no frame waits for one."""
@@ -114,24 +152,22 @@ class LiverTracker:
         self._count += 1
         time_s = self._count * UNTIMED_STEP_S if frame.time_s is None else frame.time_s
         admission = self._stream.admit(frame)
-        belief, centre = self._believe(frame, admission, time_s)
-        self._status = belief.status
-        pose, targets = None, ()
-        if belief.motion is not None and belief.covariance is not None:
-            pose = moved(self._start, self._pivot, belief.motion)
-            targets = tuple(  # type: ignore[assignment]
-                self._located(target, pose, belief.covariance, admission.pose, centre)
-                for target in self._targets
-            )
+        belief, view = self._believe(frame, admission, time_s)
+        self._view, self._last = view or self._view, None
+        if belief.motion is None or self._view is None:
+            said = Verdict(Status.LOST, 0.0, belief.reason)
+            found: dict[str, Any] = {"ct_from_reference": None}
+        else:
+            said, found = self._located(belief, self._view, admission.pose, view is not None)
+        self._was_ok = belief.motion is not None and belief.reason is None
         estimate = LiverEstimate(
             frame.index,
             frame.time_s,
-            belief.status,
-            belief.confidence,
+            said.status,
+            said.confidence,
             (time.perf_counter() - began) * 1000,
-            belief.reason,
-            ct_from_reference=pose,
-            targets=targets,
+            said.reason,
+            **found,
         )
         return self._stream.review(frame, estimate)
 
@@ -140,40 +176,86 @@ class LiverTracker:
 
         ``None`` while lost, and where there is no breathing model: ``independent`` or the paper's.
         """
-        if self._status == Status.LOST:
+        motion = self._follower.predicted(time_s).motion
+        if motion is None or self._last is None:
             return None
-        motion = self._state.predicted(time_s).motion
-        return None if motion is None else moved(self._start, self._pivot, motion)
+        ct_from_reference, pose = self._last
+        return ct_from_reference @ np.linalg.inv(pose) @ moved(self._start, self._pivot, motion)
 
-    def _believe(self, frame: Frame, admission: Admission, time_s: float) -> tuple[Belief, Array]:
-        """What the frame shows, and the point in the reference frame around which it shows it."""
+    def _begin(self, known: Posterior) -> None:
+        search = self._searches.frames(self._anatomy, self._start, self._device)
+        self._follower: Follower | FrameByFrame
+        if isinstance(search, LocalSearch) and not self._independent:
+            self._follower = Follower(self._anatomy, search, self._start, known)
+        else:
+            self._follower = FrameByFrame(search, known, chained=not self._independent)
+
+    def _believe(
+        self, frame: Frame, admission: Admission, time_s: float
+    ) -> tuple[Belief, View | None]:
+        """What the frame shows, and its view if it shows the liver."""
         if admission.lost:
-            return Belief(Status.LOST, 0.0, reason=admission.reason), self._pivot
-        if admission.pose is None:
-            return self._state.predicted(time_s, admission.reason), self._pivot
-        image = self._side.image(frame, admission.pose, self._status == Status.OK)
+            return Belief(reason=admission.reason), None
+        if admission.pose is None or (setup := frame.setup) is None:
+            return self._follower.predicted(time_s, admission.reason), None
+        if self._spacing_mm and abs(setup.spacing_mm[1] / self._spacing_mm[1] - 1) > 0.01:
+            self._begin(self._follower.posterior.forgetting([SCALE, ASPECT]))  # A new calibration.
+            self._viewer = Viewer(self._lag_ms)
+        self._spacing_mm = setup.spacing_mm
+        if not self._independent or self._lag_ms is not None:
+            self._viewer.note(frame.time_s, admission.pose)
+        image = self._side.image(frame, admission.pose, self._was_ok)
         observation = Observation(self._segmenter.segment(image), admission.pose)
         if not observation.features.shows_liver:
-            return self._state.predicted(time_s, "The image shows no liver."), self._pivot
-        return self._state.update(time_s, observation), observation.features.centre
+            return self._follower.predicted(time_s, "The image shows no liver."), None
+        view = self._viewer.view(time_s, observation)
+        return self._follower.update(view, observation), view
 
     def _located(
-        self,
-        target: Array,
-        pose: Array,
-        covariance: Array,
-        reference_from_image: Array | None,
-        centre: Array,
-    ) -> TargetEstimate:
-        reference_mm = apply(np.linalg.inv(pose), target)
-        lever = np.cross(np.eye(3), target - apply(pose, self._pivot)).T
-        slope = np.hstack([lever, np.eye(3)])
-        unseen = _FLOOR_MM**2 + _BENDING**2 * np.sum((reference_mm - centre) ** 2)
-        error_mm = float(np.sqrt(np.trace(slope @ covariance @ slope.T) + unseen))
-        if reference_from_image is None:
-            return TargetEstimate(reference_mm, None, None, error_mm)
-        across, down, _, origin = reference_from_image[:3].T
-        normal = np.cross(across, down)
-        axes = np.column_stack([across, down, normal / np.linalg.norm(normal)])
-        x, y, distance = np.linalg.solve(axes, reference_mm - origin)
-        return TargetEstimate(reference_mm, np.array([x, y]), float(distance), error_mm)
+        self, belief: Belief, view: View, image_pose: Array | None, measured: bool
+    ) -> tuple[Verdict, dict[str, Any]]:
+        """The verdict and the estimate's values. ``view`` is the last that showed the liver."""
+        assert belief.motion is not None
+        posterior, pose = self._follower.posterior, moved(self._start, self._pivot, belief.motion)
+        seen = view.features.cells[spread_over(view.features.cells[:, AREA], _SEEN_POINTS), POINT]
+        found: dict[str, Any] = {"ct_from_reference": pose}
+        places = apply(np.linalg.inv(pose), self._targets)
+        if self._bends:
+            warp = posterior.warp(view.probe, pose, belief.breath_mm)
+            places = warp.to_reference(self._targets)
+            found = {"warp": warp, "lag_ms": posterior.lag_ms, "scale": posterior.scale}
+            found["ct_from_reference"] = (
+                warp.rigid_at(places[0], _TARGET_RADIUS_MM)
+                if len(places)
+                else fit_rigid(seen, warp.to_ct(seen))
+            )
+            if measured:
+                found["recalibration"] = posterior.recalibration(Probes.of([view]))[0]
+                image_pose = found["recalibration"] @ image_pose
+        self._last = found["ct_from_reference"], pose
+        judged = places if len(places) else view.features.centre[None]
+        if (
+            self._independent
+            or self._shared[0] is not posterior
+            or abs(view.time_s - self._shared[1]) > _SLOW_S
+        ):
+            variances = shared_variances(posterior, view, pose, belief.breath_mm, seen, judged)
+            self._shared = posterior, view.time_s, variances
+        errors = error_mm(
+            self._shared[2], belief.covariance, (judged - self._pivot) @ pose[:3, :3].T
+        )
+        found["targets"] = tuple(
+            _in_image(place, error, image_pose)
+            for place, error in zip(places, errors.tolist(), strict=False)
+        )
+        return verdict(belief.right, belief.reason, float(errors[0]), len(places) > 0), found
+
+
+def _in_image(place: Array, error_mm: float, reference_from_image: Array | None) -> TargetEstimate:
+    if reference_from_image is None:
+        return TargetEstimate(place, None, None, error_mm)
+    (a, b, c), (d, e, f), _, origin = reference_from_image[:3].T.tolist()
+    normal = np.array([b * f - c * e, c * d - a * f, a * e - b * d])
+    axes = np.column_stack([reference_from_image[:3, :2], normal / np.sqrt(normal @ normal)])
+    x, y, distance = np.linalg.solve(axes, place - origin)
+    return TargetEstimate(place, np.array([x, y]), float(distance), error_mm)

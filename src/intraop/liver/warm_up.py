@@ -3,9 +3,13 @@
 import numpy as np
 
 from intraop.geometry import Device, Volume
+from intraop.geometry.transforms import translation
 from intraop.liver.anatomy import Anatomy
 from intraop.liver.breathing import ANY_BREATH
 from intraop.liver.compounding import Compounder
+from intraop.liver.deformation.bundle import Bundle, adjust
+from intraop.liver.deformation.model import Equipment, Model
+from intraop.liver.deformation.views import Viewer
 from intraop.liver.fan import Canvas
 from intraop.liver.features import Observation
 from intraop.liver.search import Searches
@@ -26,4 +30,10 @@ def compile_kernels(segmenter: Segmenter, searches: Searches, device: Device) ->
     prior = Prior(np.zeros(3), np.zeros(6), ANY_BREATH)
     searches.frames(anatomy, np.eye(4), device).find(observation, prior)
     ShiftSearch(anatomy, 4.0, device).best(observation.features, np.eye(3)[None], (1, 1, 1, 1))
+    belief = Model(np.eye(3) * 9, np.zeros(3), Equipment()).prior()
+    view = Viewer().view(0.0, observation)
+    adjust(
+        anatomy, Bundle([view], translation((0, 0, 12)), np.zeros((1, 6)), belief, belief), [2.0]
+    )
+    belief.warp(view.probe, np.eye(4), 0.0).to_reference(belief.shape.displaced(np.zeros((1, 3))))
     Compounder(np.zeros((1, 3)), 1.0).add(np.zeros((1, 3)), np.zeros(1))

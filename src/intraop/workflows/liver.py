@@ -24,6 +24,8 @@ def register_liver(
     ct: VolumeLike | None = None,
     vessels: VolumeLike | None = None,
     calibration: CalibrationLike | None = None,
+    calibration_error_mm: float | None = None,
+    lag_ms: float | None = None,
     method: Method = "default",
     landmarks: PathLike | io.Landmarks | None = None,
     series: str | None = None,
@@ -38,7 +40,7 @@ def register_liver(
     keep_text: bool = False,
     progress: Progress = SILENT,
 ) -> Result:
-    """Find a sweep's place in the CT from any pose, as ``intraop liver register`` does.
+    """Find a sweep's place in the CT and bend the CT to it, as ``intraop liver register`` does.
 
     Parameters
     ----------
@@ -49,6 +51,11 @@ def register_liver(
         `Volume` in LPS millimetres.
     calibration
         A PLUS configuration or ``probe_from_image`` (4, 4), for a recording of the probe's poses.
+    calibration_error_mm
+        That calibration's root-mean-square error some 90 mm deep, which every ``error_mm``
+        includes. By default it is the configuration's ``Error``, or else 1.4.
+    lag_ms
+        How much later the video is stamped than the tracker. It is estimated unless given.
     landmarks
         Three or more point pairs, which add a start for a sweep that fails without them.
     series, liver_name, vessels_name
@@ -96,6 +103,8 @@ def track_liver(
     needle_axis: str = "+z",
     independent: bool = False,
     calibration: CalibrationLike | None = None,
+    calibration_error_mm: float | None = None,
+    lag_ms: float | None = None,
     fps: float | None = None,
     method: Method = "default",
     landmarks: PathLike | io.Landmarks | None = None,
@@ -121,7 +130,8 @@ def track_liver(
         A tracked recording, or a sequence of `Frame` with poses.
     sweep, start
         A sweep to register first, or a registration that you have: a `Registration`, its file,
-        an ITK transform or ``ct_from_reference`` (4, 4).
+        an ITK transform or ``ct_from_reference`` (4, 4). With neither, the recording's first
+        frames that match the CT register it.
     target
         A tumour mask, or points (n, 3) in the CT in LPS millimetres, to locate in every frame.
     margin_mm
@@ -140,7 +150,7 @@ def track_liver(
     Returns
     -------
     Result
-        With a `LiverEstimate` for each frame and, given a ``sweep``, its ``registration``.
+        With a `LiverEstimate` for each frame and, unless given a ``start``, its ``registration``.
 
     Examples
     --------
@@ -154,10 +164,8 @@ def track_liver(
     ... )
     >>> path_mm = [e.targets[0].reference_mm for e in result.estimates if e.status == "ok"]
     """
-    if sweep is None and start is None:
-        raise InputError("Tracking needs a start: give a `sweep`, or a registration as `start`.")
     with Job(
-        "liver track", track_liver, locals(), EXPORTS + (() if sweep is None else REGISTRATION)
+        "liver track", track_liver, locals(), EXPORTS + (REGISTRATION if start is None else ())
     ) as job:
         run = io.read(recording, calibration=calibration, fps=fps, tool=needle)
         run.require_poses()
@@ -166,8 +174,12 @@ def track_liver(
         _require_same_set_up(patient.sweep, begun, run, job)
         job.begin(run, patient.model_paths)
         registration, sections = None, []
-        if patient.sweep:
-            registration, section = patient.register_recorded(patient.sweep)
+        if begun is None:
+            registration, section = (
+                patient.register_recorded(patient.sweep)
+                if patient.sweep
+                else patient.register_itself(run)
+            )
             begun, sections = registration, [section]
         assert begun and begun.ct_from_reference is not None
         pose = begun.ct_from_reference

@@ -7,13 +7,13 @@ import numpy as np
 from intraop import io
 from intraop.errors import InputError
 from intraop.geometry import Array, LiverEstimate, Registration, Status
-from intraop.geometry.transforms import apply
+from intraop.io.results.transforms import read_start
 from intraop.io.sources import PathLike
 from intraop.workflows.arguments import CalibrationLike, RunLike, named
 from intraop.workflows.result import Result, Scores, open_result
 
-Placing = tuple[int | None, Status, Array | None]
-"""The frame, status and ``ct_from_reference`` that a landmark is judged by."""
+Placing = tuple[int | None, Status, LiverEstimate | Registration]
+"""The frame, the status and the map that a landmark is judged by."""
 
 
 def score_liver(
@@ -46,8 +46,8 @@ def score_liver(
     placings = _placings(tracked, pairs, named("landmarks", landmarks))
     errors_mm = np.array(
         [
-            np.nan if matrix is None else np.linalg.norm(apply(matrix, seen) - in_ct)
-            for (_, _, matrix), seen, in_ct in zip(
+            np.nan if found.ct_from_reference is None else np.linalg.norm(found.to_ct(seen) - in_ct)
+            for (_, _, found), seen, in_ct in zip(
                 placings, pairs.reference_mm, pairs.ct_mm, strict=True
             )
         ]
@@ -71,7 +71,7 @@ def _placings(tracked: PathLike | Result, pairs: io.Landmarks, pairs_name: str) 
     elif Path(tracked).suffix == ".jsonl" or Path(tracked).is_dir():
         result = open_result(tracked)
     else:
-        return [(None, Status.OK, io.read_transform(tracked))] * len(pairs.ct_mm)
+        return [(None, Status.OK, read_start(tracked))] * len(pairs.ct_mm)
     if result.registration and not result.estimates:
         return [(None, Status.OK, _placed(result.registration, tracked))] * len(pairs.ct_mm)
     if pairs.frames is None:
@@ -85,13 +85,13 @@ def _placings(tracked: PathLike | Result, pairs: io.Landmarks, pairs_name: str) 
         raise InputError(
             f"{named('tracked', tracked)} has no liver result for frame {min(missing)}."
         )
-    return [(frame, found[frame].status, found[frame].ct_from_reference) for frame in frames]
+    return [(frame, found[frame].status, found[frame]) for frame in frames]
 
 
-def _placed(registration: Registration, tracked: object) -> Array | None:
+def _placed(registration: Registration, tracked: object) -> Registration:
     if not registration.ok:
         raise InputError(f"The registration in {named('tracked', tracked)} failed.")
-    return registration.ct_from_reference
+    return registration
 
 
 def _statistics(errors: Array) -> dict[str, float]:

@@ -1,9 +1,14 @@
 """What the liver's jobs share: the anatomy, and the sweeps and trackers that are made from it."""
 
+from dataclasses import replace
+
 from intraop import io, liver
 from intraop.errors import InputError, JobError
 from intraop.geometry import Array, Registration, Volume
+from intraop.io.plus.calibration import read_calibration_error
 from intraop.io.results import transforms
+from intraop.io.sources import is_path
+from intraop.liver.deformation.model import Equipment
 from intraop.liver.targets import target_points
 from intraop.report.page import Section
 from intraop.report.sweep import sweep_section
@@ -12,7 +17,14 @@ from intraop.workflows.arguments import named
 from intraop.workflows.job import Job
 
 EXPORTS = ("liver.csv", "transforms.igs.mha")
-REGISTRATION = ("registration.json", "registration.tfm", "registration.dcm")
+REGISTRATION = (
+    "registration.json",
+    "registration.tfm",
+    "registration-deformable.tfm",
+    "registration.dcm",
+)
+_FIRST_SEARCH_S = 12.0
+"""A recording can be read ahead, so its first search waits for more than a live one does."""
 
 
 class Patient:
@@ -21,6 +33,11 @@ class Patient:
     def __init__(self, job: Job) -> None:
         self._job = job
         self._mask: Volume | None = None
+        self.lag_ms: float | None = job["lag_ms"]
+        self._calibration_error_mm = job["calibration_error_mm"]
+        if self._calibration_error_mm is None and is_path(job["calibration"]):
+            self._calibration_error_mm = read_calibration_error(job["calibration"])
+        Equipment(self._calibration_error_mm, self.lag_ms)  # Refuses them now, if they are absurd.
         self.sweep: io.Run | None = None
         if job["sweep"] is not None:
             self.sweep = io.read(job["sweep"], calibration=job["calibration"])
@@ -38,12 +55,20 @@ class Patient:
         self.model_paths = [liver.Segmenter(job["model"], job["device"]).network.path]
 
     def new_sweep(self) -> liver.Sweep:
-        return liver.Sweep(self._job["model"], self._job["device"])
+        return liver.Sweep(self._job["model"], self._job["device"], self.lag_ms)
+
+    def new_scan(self) -> liver.Scan:
+        return liver.Scan(self._job["model"], self._job["device"], self.lag_ms)
 
     def register(self, sweep: liver.Sweep) -> Registration:
         method, device = self._job["method"], self._job["device"]
         return liver.register_sweep(
-            sweep, self.anatomy, method=method, landmarks=self._landmarks, device=device
+            sweep,
+            self.anatomy,
+            method=method,
+            landmarks=self._landmarks,
+            calibration_error_mm=self._calibration_error_mm,
+            device=device,
         )
 
     def export(self, registration: Registration) -> None:
@@ -59,14 +84,38 @@ class Patient:
             sweep.add(frame)
         with job.progress.stage("Searching the CT"):
             registration = self.register(sweep)
-            self.export(registration)
-            section = job.describe(self.section(registration, sweep), run)
+        return self._concluded(registration, sweep, run, "sweep")
+
+    def register_itself(self, run: io.Run) -> tuple[Registration, Section]:
+        """The same for a recording with no sweep: from its first frames that match."""
+        job, scan, registration = self._job, self.new_scan(), None
+        with job.progress.stage("Searching the CT for the recording"):
+            for number, frame in enumerate(run, 1):
+                scan.add(frame)
+                if number == len(run) or (scan.scanned_s > _FIRST_SEARCH_S and scan.due):
+                    sweep = scan.snapshot()
+                    if (registration := self.register(sweep)).ok:
+                        break
+                    scan.failed(registration)
+        assert registration is not None
+        if not registration.ok:
+            coverage = scan.coverage()
+            advice = f" {coverage.advice}" if coverage.share < 1 else ""
+            registration = replace(registration, reason=f"{registration.reason}{advice}")
+        return self._concluded(registration, sweep, run, "recording")
+
+    def _concluded(
+        self, registration: Registration, sweep: liver.Sweep, run: io.Run, keyword: str
+    ) -> tuple[Registration, Section]:
+        job = self._job
+        self.export(registration)
+        section = job.describe(self.section(registration, sweep), run)
         if registration.ok:
             return registration, section
         job.finish([section])
         if job.folder:
             job.folder.publish()  # Or an earlier registration would pass for this one.
-        name = named("sweep", job["sweep"])
+        name = named(keyword, job[keyword])
         raise JobError(f"{name} could not be registered. {registration.reason}")
 
     def section(self, registration: Registration, sweep: liver.Sweep) -> Section:
@@ -94,7 +143,14 @@ class Patient:
 
     def new_tracker(self, targets: Array | None, start: Registration) -> liver.LiverTracker:
         options = {name: self._job[name] for name in ("method", "independent", "model", "device")}
-        tracker = liver.LiverTracker(self.anatomy, start, targets=targets, **options)
+        tracker = liver.LiverTracker(
+            self.anatomy,
+            start,
+            targets=targets,
+            lag_ms=self.lag_ms,
+            calibration_error_mm=self._calibration_error_mm,
+            **options,
+        )
         tracker.warm_up()
         return tracker
 

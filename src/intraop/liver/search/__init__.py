@@ -5,14 +5,19 @@ from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
 from intraop.geometry import Array, Device, Method
+from intraop.geometry.deformation import Shape
 from intraop.geometry.estimate import check_method
 from intraop.liver.anatomy import Anatomy
+from intraop.liver.deformation.model import Equipment
+from intraop.liver.deformation.views import View
 from intraop.liver.features import Features, Observation
 from intraop.liver.match import Match
 from intraop.liver.search import default, default_sweep, paper
 from intraop.liver.search.refine import Prior
 
-SweepSearch = Callable[[Anatomy, Sequence[Features], Array | None, Device], Match]
+SweepSearch = Callable[
+    [Anatomy, Sequence[View], Array | None, Equipment, Device], default_sweep.Placement
+]
 
 
 class FrameSearch(Protocol):
@@ -25,6 +30,9 @@ class FrameSearch(Protocol):
 @runtime_checkable
 class LocalSearch(FrameSearch, Protocol):
     """A search that can also refine a prediction, which following the breath needs."""
+
+    def bend(self, shape: Shape) -> None:
+        """From now on, take the liver to have this shape."""
 
     def near(self, features: Features, prior: Prior) -> Match: ...
 
@@ -40,7 +48,7 @@ class Searches:
     frames
         Makes the search for single frames from the anatomy, the start pose and the device.
     sweep
-        Places the features of a sweep's frames, with or without a first guess of the pose.
+        Places the views of a sweep's frames, with or without a first guess of the pose.
     """
 
     frames: Callable[[Anatomy, Array, Device], FrameSearch]

@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 
 from intraop.geometry import Array
-from intraop.geometry.sampling import mapped, trilinear
+from intraop.geometry.sampling import displaced, mapped, trilinear
 from intraop.liver.anatomy import Anatomy
 from intraop.liver.features import AREA, CONTRAST, LIVER, Features
 from intraop.liver.threads import in_parts
@@ -14,11 +14,10 @@ def correlate(anatomy: Anatomy, features: Features, poses: Array) -> tuple[Array
     """For each pose: the correlation of the band-passed vessel maps, and the share of the liver
     seen that falls well outside the CT's."""
     contrast, liver = anatomy.contrast, anatomy.liver_distance
-    to_contrast, to_liver = contrast.voxel_from_world @ poses, liver.voxel_from_world @ poses
+    fields = contrast.array, contrast.voxel_from_world, liver.array, liver.voxel_from_world
 
     def measure(part: slice) -> tuple[Array, Array]:
-        fields = contrast.array, to_contrast[part], liver.array, to_liver[part]
-        return _correlate(features.cells, *fields)
+        return _correlate(features.cells, poses[part], anatomy.bend, *fields)
 
     correlation, outside = np.hstack(in_parts(measure, len(poses), 5))
     return correlation, outside
@@ -26,15 +25,23 @@ def correlate(anatomy: Anatomy, features: Features, poses: Array) -> tuple[Array
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _correlate(
-    cells: Array, contrast: Array, to_contrast: Array, liver: Array, to_liver: Array
+    cells: Array,
+    poses: Array,
+    bend: tuple[Array, Array],
+    contrast: Array,
+    to_contrast: Array,
+    liver: Array,
+    to_liver: Array,
 ) -> tuple[Array, Array]:
-    correlation, outside = np.empty(len(to_liver)), np.empty(len(to_liver))
-    for n in range(len(to_liver)):
-        first, second = to_contrast[n], to_liver[n]
+    correlation, outside = np.empty(len(poses)), np.empty(len(poses))
+    for n in range(len(poses)):
+        pose = poses[n]
         both, seen, expected, beyond, area = 0.0, 1e-6, 1e-6, 0.0, 1e-6
         for m in range(len(cells)):
-            x, y, z, weight = cells[m, 0], cells[m, 1], cells[m, 2], cells[m, AREA]
-            i, j, k = mapped(first, x, y, z)
+            weight = cells[m, AREA]
+            x, y, z = mapped(pose, cells[m, 0], cells[m, 1], cells[m, 2])
+            x, y, z = displaced(bend[0], bend[1], x, y, z)
+            i, j, k = mapped(to_contrast, x, y, z)
             value = trilinear(contrast, i, j, k)[0]
             if cells[m, LIVER] < 0.5 and abs(value) < 0.01:
                 continue  # Masks often leave out the vessels beside the liver.
@@ -42,7 +49,7 @@ def _correlate(
             seen += weight * cells[m, CONTRAST] ** 2
             expected += weight * value**2
             if m % 4 == 0:  # The liver is large, so a few cells tell.
-                i, j, k = mapped(second, x, y, z)
+                i, j, k = mapped(to_liver, x, y, z)
                 weight *= cells[m, LIVER]
                 beyond += weight * min(max(trilinear(liver, i, j, k)[0] / 6 - 0.3, 0.0), 1.0)
                 area += weight

@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from intraop.geometry import Array, Device
+from intraop.geometry.deformation import Shape
 from intraop.geometry.transforms import apply
 from intraop.liver.anatomy import Anatomy
 from intraop.liver.features import Features, Observation
 from intraop.liver.match import Match
-from intraop.liver.search.ranking import best_match, finalists, wrong_scale
-from intraop.liver.search.refine import NARROW, WIDE, Prior, moved, refine
+from intraop.liver.motion import moved
+from intraop.liver.search.ranking import best_match, finalists, scale_gain
+from intraop.liver.search.refine import NARROW, WIDE, Prior, refine
 from intraop.liver.search.shifts import shift_search
 
 REACH_MM = 110.0
@@ -25,7 +27,11 @@ class DefaultSearch:
 
     def __init__(self, anatomy: Anatomy, start: Array, device: Device) -> None:
         self._anatomy, self._start = anatomy, start
+        self._shape: Shape | None = None
         self._shifts = shift_search(anatomy, 2.5, device)
+
+    def bend(self, shape: Shape) -> None:
+        self._anatomy, self._shape = self._anatomy.bent(shape), shape
 
     def find(self, observation: Observation, prior: Prior) -> Match:
         return self.anywhere(observation.features, prior)
@@ -46,6 +52,8 @@ class DefaultSearch:
         """Every shift at the prior's rotation. Its shift only breaks ties."""
         expected = moved(self._start, prior.pivot, prior.mean)
         places = self._shifts.peaks(features, expected[:3, :3], _GROUPS, 4 * _PEAKS)
+        if self._shape:  # The coarse maps are the CT's own.
+            places = 2 * places - self._shape.displaced(places)
         starts = np.tile(prior.mean, (len(places) + 1, 1))
         starts[1:, 3:] += places - apply(expected, features.centre)
         starts = starts[np.linalg.norm(starts[:, 3:], axis=1) <= REACH_MM][:_PEAKS]
@@ -58,7 +66,7 @@ class DefaultSearch:
         gaps = fits.motions - prior.mean
         surprise = np.einsum("ni,ij,nj->n", gaps, np.linalg.inv(prior.covariance), gaps)
         match = best_match(self._anatomy, features, fits, cost=0.06 * np.log1p(surprise / 8))
-        return replace(match, wrong_scale=wrong_scale(self._anatomy, features, match.pose))
+        return replace(match, scale_gain=scale_gain(self._anatomy, features, match.pose))
 
     def _rough(self, features: Features, starts: Array, prior: Prior, count: int) -> Array:
         """The best motions after a quick fit to part of the features."""

@@ -1,54 +1,119 @@
-"""The default search for a sweep: every shift at thousands of rotations, then refinement."""
+"""The default search for a sweep.
+
+Every shift is tried at thousands of rotations. The best poses are refined with the breath undone,
+and the best few of those are bent to fit. Only then are they compared.
+"""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
 from intraop.geometry import Array, Device
-from intraop.geometry.transforms import apply, rigid
+from intraop.geometry.transforms import apply, fit_rigid, rigid
 from intraop.liver.anatomy import Anatomy
-from intraop.liver.features import Features
+from intraop.liver.deformation.bundle import Bundle, adjust
+from intraop.liver.deformation.model import Equipment, Model, control_points
+from intraop.liver.deformation.views import View
+from intraop.liver.features import POINT, Features
 from intraop.liver.match import Match
-from intraop.liver.scoring import sweep_confidence
-from intraop.liver.search.ranking import apart_mm, best_match, finalists, wrong_scale
-from intraop.liver.search.refine import NARROW, WIDE, Fits, Prior, refine, unrefined
+from intraop.liver.motion import USUAL_WAY
+from intraop.liver.scoring import sweep_probability
+from intraop.liver.search.breath import Breaths
+from intraop.liver.search.ranking import CHANCE, apart_mm, best_match, finalists, scale_gain, scores
+from intraop.liver.search.refine import WIDE, Fits, Prior, refine, unrefined
 from intraop.liver.search.shifts import ShiftSearch, shift_search
 
 ROTATIONS = 14000
 """Over all of SO(3), which leaves none farther than about 8° from one of them."""
 
 _GROUPS = (20, 0, 4, 3)
-_CANDIDATES, _FINALISTS = 600, 40
+_CANDIDATES, _FINALISTS, _BENT = 600, 40, 3
 _RIVAL_MM = 16.0
+_VIEWS, _EACH_VIEW = 56, (160, 40, 300)
+_TRIAL_ROUNDS, _LAST_ROUNDS = (5.0, 3.5, 2.5, 2.0), (2.5, 2.0, 1.7, 1.7)
 _WHOLE = (6000, 1500, 20000)
 _USUAL_BEAM = np.array([0.6, 0.75, 0.28])
 _ANY_POSE = np.diag(np.square([0.3, 0.3, 0.3, 30.0, 30.0, 30.0]))
 
 
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """A sweep's best match, the poses of the coarse grid, and the bent fit if there is one."""
+
+    match: Match
+    coarse: Array
+    bundle: Bundle | None = None
+
+
 def search_sweep(
-    anatomy: Anatomy, frames: Sequence[Features], guess: Array | None, device: Device
-) -> Match:
-    return search_rotations(anatomy, Features.joined(frames), guess, device)[0]
-
-
-def search_rotations(
-    anatomy: Anatomy, features: Features, guess: Array | None, device: Device
-) -> tuple[Match, Array]:
-    """The best match, and the coarse poses that it was refined from.
-
-    It looks where the beam enters from the front or the right, and if nothing is clear, anywhere.
-    """
-    features = features.thinned(*_WHOLE)
+    anatomy: Anatomy, views: Sequence[View], guess: Array | None, probe: Equipment, device: Device
+) -> Placement:
+    """It looks where the beam enters from the front or the right, and if in vain, anywhere."""
+    features = Features.joined([view.features for view in views]).thinned(*_WHOLE)
+    chosen = np.linspace(0, len(views) - 1, min(len(views), _VIEWS)).round().astype(int)
+    views = [views[n].thinned(*_EACH_VIEW) for n in chosen]
     shifts, turns = shift_search(anatomy, 4.0, device), _rotations()
     usual = turns @ features.beam @ _USUAL_BEAM > 0.1
-    poses = _rough(shifts, features, turns[usual])
-    match = _best_near(anatomy, features, poses, guess)
-    if sweep_confidence(match) < 0.9:
-        poses = np.concatenate([poses, _rough(shifts, features, turns[~usual])])
-        match = _best_near(anatomy, features, poses, guess)
-    return replace(match, wrong_scale=wrong_scale(anatomy, features, match.pose)), poses
+    trials = _Trials(anatomy, views, features, probe)
+    coarse = _rough(shifts, features, turns[usual])
+    match, bundle = trials.best(coarse if guess is None else _around(guess, features, coarse))
+    if sweep_probability(match) < 0.95:
+        match, bundle = trials.best(_rough(shifts, features, turns[~usual]))
+
+    base, mean = bundle.mean_pose, bundle.motions.mean(axis=0)
+    motions = np.array([bundle.motion_at(view.time_s) - mean for view in views])
+    bundle = adjust(anatomy, replace(bundle, views=views, base=base, motions=motions), _LAST_ROUNDS)
+    straight, shape = bundle.straightened(), bundle.posterior.shape
+    seen = straight.thinned(1, 1, 300).cells[:, POINT]
+    gain = scale_gain(anatomy.bent(shape), straight, base)
+    pose = fit_rigid(seen, shape.displaced(apply(base, seen)))
+    return Placement(replace(match, pose=pose, scale_gain=gain), coarse, bundle)
+
+
+class _Trials:
+    """Bends the CT to the most promising poses, and remembers each as a rival of the others."""
+
+    def __init__(
+        self, anatomy: Anatomy, views: Sequence[View], features: Features, probe: Equipment
+    ) -> None:
+        self._anatomy, self._features, self._probe = anatomy, features, probe
+        self._views = views[:: 1 + (len(views) > _VIEWS * 0.6)]
+        self._breaths, self._nodes = Breaths(self._views), control_points(anatomy)
+        self._tried: list[tuple[Match, Bundle]] = []
+
+    def best(self, poses: Array) -> tuple[Match, Bundle]:
+        """The best so far, after trying these poses too."""
+        anatomy, sample = self._anatomy, self._features.thinned(400, 100, 1200)
+        fits = _refined(anatomy, sample, poses, WIDE)
+        poses = fits.poses[finalists(anatomy, sample, fits, _FINALISTS, _RIVAL_MM / 3)]
+        stilled = sorted(map(self._stilled, poses), key=lambda each: -each[0])
+        for _ in range(_BENT):
+            if stilled:
+                _, pose, breaths_mm = stilled[0]
+                self._tried.append(self._bent(pose, breaths_mm))
+                stilled = [s for s in stilled if apart_mm(sample, s[1], pose) > _RIVAL_MM]
+        match, bundle = max(self._tried, key=lambda each: each[0].score)
+        rivals = [m.score for m, _ in self._tried if apart_mm(sample, m.pose, match.pose) > 10]
+        return replace(match, peak_ratio=match.score / max([CHANCE, *rivals])), bundle
+
+    def _stilled(self, pose: Array) -> tuple[float, Array, Array]:
+        """The score and the pose with the breath undone, and each view's place in the breath."""
+        for rounds in (WIDE[2::2], WIDE[4::2]):
+            breaths_mm, still = self._breaths.undone(self._anatomy, pose)
+            fits = _refined(self._anatomy, still, pose[None], rounds)
+            pose = fits.poses[0]
+        return float(scores(self._anatomy, still, fits)[0][0]), pose, breaths_mm
+
+    def _bent(self, pose: Array, breaths_mm: Array) -> tuple[Match, Bundle]:
+        pivot = apply(np.linalg.inv(pose), self._anatomy.centre)
+        prior = Model(self._nodes, pivot, self._probe).prior()
+        bundle = Bundle(self._views, pose, np.outer(breaths_mm, USUAL_WAY), prior, prior)
+        bundle = adjust(self._anatomy, bundle, _TRIAL_ROUNDS)
+        bent, straight = self._anatomy.bent(bundle.posterior.shape), bundle.straightened()
+        fits = unrefined(bent, straight, pose, np.zeros(6), _any_pose(straight))
+        return replace(best_match(bent, straight, fits), pose=bundle.mean_pose), bundle
 
 
 def _rough(shifts: ShiftSearch, features: Features, turns: Array) -> Array:
@@ -60,32 +125,11 @@ def _rough(shifts: ShiftSearch, features: Features, turns: Array) -> Array:
     return poses
 
 
-def _best_near(anatomy: Anatomy, features: Features, poses: Array, guess: Array | None) -> Match:
-    """The best of these poses, and of a cloud around ``guess``, after refinement."""
-    if guess is not None:
-        rng, centre = np.random.default_rng(0), apply(guess, features.centre)
-        jolts = rng.normal(0, [0.12] * 3 + [6] * 3, (300, 6)) * np.linspace(0, 1.3, 300)[:, None]
-        poses = np.concatenate([poses, [rigid(j[:3], j[3:], centre) @ guess for j in jolts]])
-    sample = features.thinned(400, 100, 1200)
-    fits = _refined(anatomy, sample, poses, WIDE)
-    poses = fits.poses[finalists(anatomy, sample, fits, _FINALISTS, _RIVAL_MM / 3)]
-    sample = features.thinned(1500, 300, 1)
-    fits = _refined(anatomy, sample, poses, np.r_[WIDE[2:], NARROW])
-    return best_match(
-        anatomy, features, _refined(anatomy, features, fits.poses, NARROW[3:]), _RIVAL_MM
-    )
-
-
-def measured(anatomy: Anatomy, features: Features, pose: Array, best: Match) -> Match:
-    """The measures of a pose found by other means. It leads only if it is the ``best`` one."""
-    features = features.thinned(*_WHOLE)
-    fits = unrefined(anatomy, features, pose, np.zeros(6), _any_pose(features))
-    agreed = apart_mm(features, pose, best.pose) < 4
-    return replace(
-        best_match(anatomy, features, fits),
-        peak_ratio=best.peak_ratio if agreed else 0.0,
-        wrong_scale=best.wrong_scale,
-    )
+def _around(guess: Array, features: Features, poses: Array) -> Array:
+    """These poses, and a cloud around ``guess``."""
+    rng, centre = np.random.default_rng(0), apply(guess, features.centre)
+    jolts = rng.normal(0, [0.12] * 3 + [6] * 3, (300, 6)) * np.linspace(0, 1.3, 300)[:, None]
+    return np.concatenate([poses, [rigid(j[:3], j[3:], centre) @ guess for j in jolts]])
 
 
 def _refined(anatomy: Anatomy, features: Features, poses: Array, rounds: Array) -> Fits:

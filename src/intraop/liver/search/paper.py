@@ -12,12 +12,16 @@ from intraop.geometry.fields import blurred
 from intraop.geometry.transforms import apply, rigid
 from intraop.liver.anatomy import Anatomy
 from intraop.liver.compounding import compound_vessels
+from intraop.liver.deformation.model import Equipment
+from intraop.liver.deformation.views import View
 from intraop.liver.features import Features, Observation, image_from_canvas, spread_over
 from intraop.liver.match import Match
-from intraop.liver.search.default_sweep import measured, search_rotations
+from intraop.liver.motion import moved
+from intraop.liver.search.default_sweep import Placement
+from intraop.liver.search.default_sweep import search_sweep as default_sweep
 from intraop.liver.search.kernels import FLOOR, Fields, orientation, touches
-from intraop.liver.search.ranking import best_match, wrong_scale
-from intraop.liver.search.refine import Prior, moved, unrefined
+from intraop.liver.search.ranking import apart_mm, best_match, scale_gain
+from intraop.liver.search.refine import Prior, unrefined
 from intraop.liver.segment import Segmentation
 
 POPULATION, GENERATIONS, STEP_MM = 100, 100, 25.0
@@ -25,6 +29,7 @@ POPULATION, GENERATIONS, STEP_MM = 100, 100, 25.0
 _OUTLINE_POINTS, _BOUNDARY_POINTS = 128, 48
 _VESSEL_REACH_MM = 8.0
 """The CT's vessel mask is grown by this much, which widens the range of convergence."""
+_AGREED_MM = 6.0
 _BAND_MM = 2.0
 _SWEEP_STARTS = 6
 _BEST_WRONG_SCORE = 0.55
@@ -54,19 +59,26 @@ class PaperSearch:
         return replace(
             match,
             peak_ratio=match.score / _BEST_WRONG_SCORE,
-            wrong_scale=wrong_scale(anatomy, features, match.pose),
+            scale_gain=scale_gain(anatomy, features, match.pose),
         )
 
 
 def search_sweep(
-    anatomy: Anatomy, frames: Sequence[Features], guess: Array | None, device: Device
-) -> Match:
-    """The paper names no start for its search, so it gets the best few of the default's grid."""
-    features = Features.joined(frames)
-    best, coarse = search_rotations(anatomy, features, guess, device)
-    starts = coarse[:_SWEEP_STARTS] if guess is None else np.array([guess, *coarse[:2]])
+    anatomy: Anatomy, views: Sequence[View], guess: Array | None, probe: Equipment, device: Device
+) -> Placement:
+    """The paper names no start for its search, so it gets the best few of the default's grid.
+
+    It has no status either. Its answer has the default's measures if the two agree.
+    """
+    frames, best = (
+        [view.features for view in views],
+        default_sweep(anatomy, views, guess, probe, device),
+    )
+    starts = best.coarse[:_SWEEP_STARTS] if guess is None else np.array([guess, *best.coarse[:2]])
     pose = overlap_search(anatomy, compound_vessels(frames), starts)
-    return measured(anatomy, features, pose, best)
+    agreed = apart_mm(Features.joined(frames), pose, best.match.pose) < _AGREED_MM
+    match = replace(best.match, pose=pose)
+    return Placement(match if agreed else replace(match, correlation=0, peak_ratio=0), best.coarse)
 
 
 class GradientOrientation:

@@ -4,22 +4,23 @@ import numpy as np
 
 from intraop.geometry import Array
 from intraop.liver.anatomy import Anatomy
-from intraop.liver.features import LENGTH, POINT, Features
+from intraop.liver.features import POINT, Features
 from intraop.liver.match import Match
+from intraop.liver.scoring import SURFACE_WEIGHT, surface_amount
 from intraop.liver.search.correlation import correlate
 from intraop.liver.search.refine import WIDE, Fits, Prior, refine
 from intraop.liver.threads import in_parts
 
-_CHANCE = 0.12
+CHANCE = 0.12
 _SCALES = np.array([1.0, 0.8, 0.86, 0.92, 1.08, 1.16, 1.25])
 
 
 def scores(anatomy: Anatomy, features: Features, fits: Fits) -> tuple[Array, Array, Array]:
     """For each fit: its score, correlation and share outside the liver."""
     correlation, outside = correlate(anatomy, features, fits.poses)
-    vessel_mm, surface_mm = features.vessel_mm, features.surface[:, LENGTH].sum()
+    vessel_mm = features.vessel_mm
     vessels = (0.7 * correlation + 0.3 * fits.fitting[:, 0]) * vessel_mm / (vessel_mm + 25)
-    surface = 0.35 * fits.fitting[:, 1] * surface_mm / (surface_mm + 80)
+    surface = SURFACE_WEIGHT * fits.fitting[:, 1] * surface_amount(features.surface_mm)
     return vessels + surface - 0.7 * outside, correlation, outside
 
 
@@ -38,14 +39,17 @@ def best_match(
     score = score - cost
     best = int(np.argmax(score))
     rivals = score[apart_mm(features, fits.poses, fits.poses[best]) > rival_mm]
-    peak_ratio = score[best] / rivals.max(initial=_CHANCE)
+    peak_ratio = score[best] / rivals.max(initial=CHANCE)
     return Match(
         fits.poses[best],
         fits.motions[best],
         fits.information[best],
         correlation=correlation[best],
         outside=outside[best],
+        vessel_fit=fits.fitting[best, 0],
         surface_fit=fits.fitting[best, 1],
+        vessel_mm=features.vessel_mm,
+        surface_mm=features.surface_mm,
         score=float(score[best]),
         peak_ratio=float(peak_ratio),
     )
@@ -62,11 +66,11 @@ def finalists(
     return chosen
 
 
-def wrong_scale(anatomy: Anatomy, features: Features, pose: Array) -> bool:
-    """Whether the features fit clearly better at another size.
+def scale_gain(anatomy: Anatomy, features: Features, pose: Array) -> float:
+    """By how much the features score better at another size.
 
-    That is what a calibration for another depth setting looks like. The match at the wrong size
-    can still seem fair, with the target a centimetre off.
+    A clear gain is what a calibration for another depth setting looks like. The match at the
+    wrong size can still seem fair, with the target a centimetre off.
     """
     sample = features.thinned(300, 80, 900)
     prior = Prior(sample.centre, np.zeros(6), np.diag(np.square([0.03] * 3 + [20.0] * 3)))
@@ -77,7 +81,7 @@ def wrong_scale(anatomy: Anatomy, features: Features, pose: Array) -> bool:
         return scores(anatomy, scaled, fits)[0][0]
 
     found = np.concatenate(in_parts(lambda part: list(map(score, _SCALES[part])), len(_SCALES), 3))
-    return bool(max(found) > found[0] + 0.06)
+    return float(max(found) - found[0])
 
 
 def apart_mm(features: Features, poses: Array, pose: Array) -> Array:

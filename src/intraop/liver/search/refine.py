@@ -1,7 +1,7 @@
 """Fits outlines to the CT's surfaces: robust Gauss-Newton under a Gaussian prior on the motion.
 
-A *motion* is six numbers in CT axes: a rotation vector about a pivot, then a shift in mm. Two
-more unknowns take up by how much ultrasound shows vessels, and the liver, too wide.
+Beside the motion, two
+unknowns take up by how much ultrasound shows vessels, and the liver, too wide.
 """
 
 from dataclasses import dataclass
@@ -10,19 +10,16 @@ import numpy as np
 from numba import njit
 
 from intraop.geometry import Array
-from intraop.geometry.sampling import mapped, trilinear
+from intraop.geometry.sampling import displaced, mapped, trilinear
 from intraop.liver.anatomy import Anatomy
-from intraop.liver.features import Features
+from intraop.liver.features import OUTLIER_SCALE, PER_MM, Features, squareness
+from intraop.liver.motion import move, moved
 from intraop.liver.threads import in_parts
 
 WIDE = np.array([6.0, 5.0, 4.0, 3.5, 3.0, 2.5, 2.0, 1.7, 1.5, 1.5])
-NARROW = np.array([2.5, 2.0, 1.5, 1.2, 1.2, 1.2])
+NARROW = np.array([2.5, 2.0, 1.7, 1.5])
 """For each round, the distance in mm at which a point starts to count as an outlier."""
 
-# For vessels and for the liver's surface. Errors along an outline are not independent, so a
-# length of it counts as one measurement.
-_PER_MM = np.array([1 / (0.5**2 * 8.0), 1 / (1.3**2 * 25.0)])
-_OUTLIER_SCALE = np.array([1.0, 1.8])
 _WIDTH_PRIOR = np.array([1 / 0.3**2, 1 / 0.8**2])
 
 
@@ -59,6 +56,7 @@ def refine(
         (features.vessels, features.surface),
         (vessels.array, liver.array),
         (vessels.voxel_from_world, liver.voxel_from_world),
+        anatomy.bend,
     )
     expected = prior.pivot, np.ascontiguousarray(prior.mean), np.linalg.inv(prior.covariance)
 
@@ -84,6 +82,7 @@ def _refine(
     outlines: tuple[Array, Array],
     fields: tuple[Array, Array],
     grids: tuple[Array, Array],
+    bend: tuple[Array, Array],
     pivot: Array,
     mean: Array,
     precision: Array,
@@ -100,11 +99,11 @@ def _refine(
             for j in range(4):
                 base[i, j] = pose[i, j]
         for scale in rounds:
-            _move(base, pivot, motion, pose)
+            move(base, pivot, motion, pose)
             system.fill(0.0)
             for k in range(2):
                 fitting[n, k] = _add_outline(
-                    outlines[k], fields[k], grids[k], pose, pivot, k, widths[k], scale, system
+                    outlines[k], fields[k], grids[k], bend, pose, pivot, k, widths[k], scale, system
                 )
                 system[6 + k, 6 + k] += _WIDTH_PRIOR[k]
                 system[6 + k, 8] -= _WIDTH_PRIOR[k] * widths[k]
@@ -119,7 +118,7 @@ def _refine(
                 motion[i] += system[i, 8]
             for k in range(2):
                 widths[k] += system[6 + k, 8]
-        _move(base, pivot, motion, pose)
+        move(base, pivot, motion, pose)
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -127,6 +126,7 @@ def _add_outline(
     outline: Array,
     field: Array,
     grid: Array,
+    bend: tuple[Array, Array],
     pose: Array,
     pivot: Array,
     kind: int,
@@ -136,13 +136,14 @@ def _add_outline(
 ) -> float:
     """Add an outline's normal equations. Gives the share of its length that fits."""
     px, py, pz = mapped(pose, pivot[0], pivot[1], pivot[2])
-    scale *= _OUTLIER_SCALE[kind]
+    scale *= OUTLIER_SCALE[kind]
     row = np.zeros(9)
     row[6 + kind] = -1.0
     fit, length = 0.0, 1e-9
     for n in range(len(outline)):
         x, y, z = mapped(pose, outline[n, 0], outline[n, 1], outline[n, 2])
-        i, j, k = mapped(grid, x, y, z)
+        i, j, k = displaced(bend[0], bend[1], x, y, z)
+        i, j, k = mapped(grid, i, j, k)
         distance, gx, gy, gz = trilinear(field, i, j, k)
         gx, gy, gz = gx * grid[0, 0], gy * grid[1, 1], gz * grid[2, 2]
         nx, ny, nz = mapped(pose, outline[n, 3], outline[n, 4], outline[n, 5])
@@ -151,9 +152,9 @@ def _add_outline(
         if facing <= 0:  # The nearest wall in the CT is the opposite one.
             continue
         gap = distance - width
-        weight = outline[n, 6] * min(4 * facing, 1.0) / (1 + (gap / scale) ** 2) ** 2
-        fit += weight
-        weight *= _PER_MM[kind]
+        weight = outline[n, 6] / (1 + (gap / scale) ** 2) ** 2
+        fit += weight * min(4 * facing, 1.0)
+        weight *= PER_MM[kind] * squareness(facing)
         x, y, z = x - px, y - py, z - pz
         row[0], row[1], row[2] = y * gz - z * gy, z * gx - x * gz, x * gy - y * gx
         row[3], row[4], row[5], row[8] = gx, gy, gz, -gap
@@ -174,28 +175,3 @@ def _eliminate(system: Array, first: int, stop: int) -> None:
             factor = system[a, i] if a != i else 0.0
             for b in range(9):
                 system[a, b] -= factor * system[i, b]
-
-
-@njit(cache=True, nogil=True)
-def _move(base: Array, pivot: Array, motion: Array, pose: Array) -> None:
-    """`moved`, in place."""
-    centre = mapped(base, pivot[0], pivot[1], pivot[2])
-    a, b, c = motion[0], motion[1], motion[2]
-    angle = max(np.sqrt(a * a + b * b + c * c), 1e-9)
-    sine, versine = np.sin(angle) / angle, 2 * (np.sin(angle / 2) / angle) ** 2
-    for j in range(3):  # Rodrigues' formula, on each column.
-        x, y, z = base[0, j], base[1, j], base[2, j]
-        u, v, w = b * z - c * y, c * x - a * z, a * y - b * x
-        pose[0, j] = x + sine * u + versine * (b * w - c * v)
-        pose[1, j] = y + sine * v + versine * (c * u - a * w)
-        pose[2, j] = z + sine * w + versine * (a * v - b * u)
-    for i in range(3):
-        turned = pose[i, 0] * pivot[0] + pose[i, 1] * pivot[1] + pose[i, 2] * pivot[2]
-        pose[i, 3] = centre[i] + motion[3 + i] - turned
-
-
-def moved(base: Array, pivot: Array, motion: Array) -> Array:
-    """The pose ``base`` after a motion."""
-    pose = np.eye(4)
-    _move(base, pivot, np.ascontiguousarray(motion), pose)
-    return pose

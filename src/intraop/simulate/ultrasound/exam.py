@@ -17,7 +17,7 @@ from intraop.simulate.ultrasound.masks import segmented
 from intraop.simulate.ultrasound.motion import Breathing, Pose, Press, change_of_shape
 from intraop.simulate.ultrasound.needle import CALIBRATION_ERROR, NAME, Approach
 from intraop.simulate.ultrasound.phantom import generate_liver, paint_ct
-from intraop.simulate.ultrasound.realism import RIGID, Realism
+from intraop.simulate.ultrasound.realism import Realism
 from intraop.simulate.ultrasound.scanner import Scanner
 
 TARGET_RADIUS_MM = 10.0
@@ -87,7 +87,7 @@ class Exam:
         sweep_frames: int = 110,
         fps: float = 20.0,
         size: tuple[int, int] = (640, 480),
-        realism: Realism | None = RIGID,
+        realism: Realism | None = None,
         needle: bool = False,
         **breathing: Any,
     ) -> None:

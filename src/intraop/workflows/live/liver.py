@@ -36,7 +36,7 @@ def live_liver(
     image: str | None = None,
     record: bool = False,
     seconds: float | None = None,
-    lag_ms: float = 0.0,
+    lag_ms: float | None = None,
     ahead_ms: float = 0.0,
     sweep: RunLike | None = None,
     start: PathLike | Registration | Array | None = None,
@@ -46,6 +46,7 @@ def live_liver(
     needle_axis: str = "+z",
     independent: bool = False,
     calibration: CalibrationLike | None = None,
+    calibration_error_mm: float | None = None,
     method: Method = "default",
     landmarks: PathLike | io.Landmarks | None = None,
     series: str | None = None,
@@ -65,13 +66,12 @@ def live_liver(
 
     Parameters
     ----------
-    lag_ms
-        How much later the video is stamped than the tracker.
     ahead_ms
         Also send ``CtToReferenceAhead``, predicted this far past each frame.
 
-    The other keywords are those of `live_wire` and `track_liver`. The session's commands are
-    ``"start sweep"`` and ``"stop sweep"``.
+    The other keywords are those of `live_wire` and `track_liver`. With neither ``sweep`` nor
+    ``start`` the session registers by itself. Its commands are ``"start sweep"`` and
+    ``"stop sweep"``.
     """
     with (
         Job("live liver", live_liver, locals(), EXPORTS + REGISTRATION) as job,
@@ -88,6 +88,7 @@ def live_liver(
             registration, section = patient.register_recorded(patient.sweep)
             begun, sections = registration, [section]
         pose = begun.ct_from_reference if begun else None
+        patient.lag_ms = None if lag_ms is None else 0.0  # The stream is paired with it undone.
         with progress.stage("Getting ready"):  # With no start yet, only to compile.
             tracker = new_tracker(begun or Registration(True, 1.0, np.eye(4)))
             tumours, count = patient.tumours(), 0 if targets is None else len(targets)
@@ -108,6 +109,7 @@ def live_liver(
         task = LiverTask(
             None if pose is None else tracker,
             new_sweep=patient.new_sweep,
+            new_scan=patient.new_scan,
             register=patient.register,
             new_tracker=new_tracker,
             on_registration=keep,
@@ -115,7 +117,7 @@ def live_liver(
             recording=stream.recording,
             ahead_s=ahead_ms / 1000,
         )
-        run = stream.follow(task, FrameAssembler(poses, image, lag_ms / 1000))
+        run = stream.follow(task, FrameAssembler(poses, image, (lag_ms or 0) / 1000))
         with progress.stage("Writing the results"):
             with stream.unsaved.attempt("the exports"):
                 io.export_liver(stream.folder)

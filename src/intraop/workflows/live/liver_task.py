@@ -1,4 +1,4 @@
-"""The liver, live: sweeps on request, and tracking from the last one that matched."""
+"""The liver, live: it registers by itself or from a sweep, and tracks from the last match."""
 
 import json
 from collections.abc import Callable
@@ -7,18 +7,19 @@ from concurrent.futures import Future
 import numpy as np
 
 from intraop.errors import InputError, JobError
-from intraop.geometry import Array, Frame, LiverEstimate, Registration, Status
+from intraop.geometry import Array, Coverage, Frame, LiverEstimate, Registration, Status
 from intraop.geometry.transforms import LPS_FROM_RAS
 from intraop.igtl.frames import Arrival
 from intraop.igtl.messages import Content, Points, Text, Transform
 from intraop.io.results.estimates import needle_figures
-from intraop.liver import LiverTracker, NeedleGuide, Sweep
+from intraop.liver import LiverTracker, NeedleGuide, Scan, Sweep
+from intraop.liver.state import MOVED
 from intraop.liver.threads import in_background
 from intraop.workflows.live.recording import Recording
 from intraop.workflows.live.session import Estimate
 
 MAX_SWEEP_FRAMES = 1800
-"""A minute at 30 frames a second: longer than a breath can be held. The sweep then ends."""
+"""A minute at 30 frames a second. The sweep then ends."""
 
 
 class LiverTask:
@@ -27,9 +28,9 @@ class LiverTask:
     Parameters
     ----------
     tracker
-        ``None`` until a sweep has matched.
-    new_sweep, register, new_tracker
-        Make an empty sweep, find its place in the CT, and make a warmed tracker from that place.
+        ``None`` to register from the frames as they come, and again if the patient moves.
+    new_sweep, new_scan, register, new_tracker
+        Make an empty sweep or scan, find its place in the CT, and make a warmed tracker from that.
     on_registration
         Hears of every sweep that matches, and of failures until one has.
     guide
@@ -43,6 +44,7 @@ class LiverTask:
         tracker: LiverTracker | None,
         *,
         new_sweep: Callable[[], Sweep],
+        new_scan: Callable[[], Scan],
         register: Callable[[Sweep], Registration],
         new_tracker: Callable[[Registration], LiverTracker],
         on_registration: Callable[[Registration, Sweep], None] = lambda registration, sweep: None,
@@ -58,6 +60,8 @@ class LiverTask:
         self.note = ""
         self._sweep: Sweep | None = None
         self._sweeps = 0
+        self._new_scan, self._automatic = new_scan, tracker is None
+        self._scan = new_scan() if tracker is None else None
         self._has_targets = False
         self._search: Future[tuple[Sweep, Registration, LiverTracker | None]] | None = None
 
@@ -69,10 +73,13 @@ class LiverTask:
         if self._search is None or not self._search.done():
             return
         (sweep, registration, tracker), self._search = self._search.result(), None
+        if self._scan is not None:
+            self._scanned(self._scan, sweep, registration, tracker)
+            return
         if tracker or not self._tracker:
             self._on_registration(registration, sweep)
         if tracker:
-            self._tracker = tracker
+            self._tracker, self._automatic = tracker, False
             self.note = f"Sweep {self._sweeps} matched, confidence {registration.confidence:.2f}."
         else:
             kept = " The last good registration is kept." if self._tracker else ""
@@ -83,12 +90,17 @@ class LiverTask:
         frame = arrival.frame
         if self._sweep is not None:
             self._add_to_sweep(self._sweep, arrival)
-            return self.lost(frame, "A sweep is being made.")
-        if self._search:
-            return self.lost(frame, "Searching the CT for the sweep.")
+            return _registering(frame, "A sweep is being made.")
+        if self._search and self._scan is None:
+            return _registering(frame, "Searching the CT for the sweep.")
         if self._tracker is None:
-            return self.lost(frame, "There is no registration yet: make a sweep.")
+            coverage = self._add_to_scan(frame)
+            return _registering(frame, coverage.advice, coverage)
         estimate = self._tracker.update(frame)
+        if self._automatic and estimate.reason == MOVED:
+            self.note = f"Registering again. {self._add_to_scan(frame).advice}"
+        elif self._scan is not None and estimate.status == Status.OK:
+            self._scan, self._search, self.note = None, None, ""
         return self._guide.update(frame, estimate) if self._guide else estimate
 
     def lost(self, frame: Frame, reason: str) -> LiverEstimate:
@@ -117,7 +129,27 @@ class LiverTask:
                 contents["CtToReferenceAhead"] = _for_slicer(ahead)
         return contents
 
+    def _add_to_scan(self, frame: Frame) -> Coverage:
+        if self._scan is None:
+            self._scan = self._new_scan()
+        self._scan.add(frame)
+        if self._search is None and self._scan.due:
+            self._search = in_background(self._find, self._scan.snapshot())
+        return self._scan.coverage()
+
+    def _scanned(
+        self, scan: Scan, sweep: Sweep, registration: Registration, tracker: LiverTracker | None
+    ) -> None:
+        if tracker is None:
+            scan.failed(registration)
+            return
+        self._tracker, self._scan = tracker, None
+        self._on_registration(registration, sweep)
+        self.note = f"The scan matched the CT, confidence {registration.confidence:.2f}."
+
     def _start_sweep(self) -> None:
+        if self._scan is not None:
+            self._scan = self._search = None
         if self._search:
             self.note = "The last sweep is still being searched for; start again when it is done."
             return
@@ -149,6 +181,19 @@ class LiverTask:
         except (InputError, JobError) as error:
             return sweep, Registration(False, 0.0, None, str(error)), None
         return sweep, registration, tracker
+
+
+def _registering(frame: Frame, reason: str, coverage: Coverage | None = None) -> LiverEstimate:
+    return LiverEstimate(
+        frame.index,
+        frame.time_s,
+        Status.REGISTERING,
+        0.0,
+        0.0,
+        reason,
+        ct_from_reference=None,
+        coverage=coverage,
+    )
 
 
 def _for_slicer(ct_from_reference: Array) -> Transform:

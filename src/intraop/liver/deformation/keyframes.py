@@ -1,0 +1,90 @@
+"""Refines the belief while tracking, from a bounded set of frames that differ most."""
+
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+import numpy as np
+
+from intraop.geometry import Array
+from intraop.geometry.transforms import apply
+from intraop.liver.anatomy import Anatomy
+from intraop.liver.deformation.bundle import Bundle, adjust
+from intraop.liver.deformation.model import Posterior
+from intraop.liver.deformation.views import View
+from intraop.liver.motion import moved
+from intraop.liver.threads import in_background
+
+_MOST, _MOST_NEW = 40, 12
+_NOVEL_MM, _APART_S = 3.0, 0.19
+_CORNERS = np.array([[0.0, 20, 0], [-50, 110, 0], [50, 110, 0]])
+_LAG_S = 0.3
+"""Views also differ by how far the probe moves in this time, which is what reveals the lag."""
+_PATIENCE = 4
+"""A refit runs beside this many frames, and is then waited for. So timing changes no result."""
+
+
+@dataclass(frozen=True, eq=False)
+class Refit:
+    """A new belief, and the ``change`` that it makes to the liver's motions."""
+
+    posterior: Posterior
+    change: Array
+
+
+class Keyframes:
+    """Once the set is full, a frame gets in only if it differs more than its two closest do.
+
+    So refits grow rare while the probe stays in one place, and start again when it moves on.
+    """
+
+    def __init__(self, anatomy: Anatomy, start: Array, known: Posterior) -> None:
+        self._anatomy, self._start, self._posterior = anatomy, start, known
+        self.begin_again()
+
+    def begin_again(self) -> None:
+        """The patient has moved: keep what was learned of the shape, and drop the frames."""
+        self._known = self._posterior
+        self._views: list[View] = []
+        self._motions, self._marks = np.zeros((0, 6)), np.zeros((0, 21))
+        self._new = self._waited = 0
+        self._running: Future[Bundle] | None = None
+
+    def offer(self, view: View, motion: Array) -> None:
+        """Hear of a frame that is surely placed right."""
+        if self._running or (self._views and abs(view.time_s - self._views[-1].time_s) < _APART_S):
+            return
+        corners = apply(view.probe, _CORNERS)
+        placed = apply(moved(self._start, self._known.model.pivot, motion), corners)
+        mark = np.vstack([placed, _LAG_S * apply(view.velocity, corners), motion[3:]]).ravel() / 2
+        marks = np.vstack([self._marks, mark])
+        gaps = np.linalg.norm(marks[:, None] - marks, axis=-1) + np.diag([np.inf] * len(marks))
+        nearest = gaps.min(axis=1)
+        if nearest[-1] < _NOVEL_MM or (len(marks) > _MOST and nearest[-1] < 1.3 * nearest.min()):
+            return
+        kept = np.delete(np.arange(len(marks)), [nearest.argmin()] if len(marks) > _MOST else [])
+        views = [*self._views, view.thinned(140, 40, 1)]
+        self._views, self._marks = [views[n] for n in kept], marks[kept]
+        self._motions = np.vstack([self._motions, motion])[kept]
+        self._new += 1
+        # With nothing known the first refits come soon, and then each time the set has doubled.
+        fresh = not self._known.evidence.any()
+        if self._new >= min(max(len(kept) / 2, 1 if fresh else 6), _MOST_NEW):
+            bundle = Bundle(self._views, self._start, self._motions, self._known, self._posterior)
+            rounds = (3.0, 2.2, 1.7) if fresh else (2.2, 1.7)
+            self._running = in_background(self._refitted, bundle, rounds)
+            self._new = self._waited = 0
+
+    def refit(self) -> Refit | None:
+        """Ask once a frame."""
+        self._waited += 1
+        if self._running is None or self._waited < _PATIENCE:
+            return None
+        bundle, self._running = self._running.result(), None
+        change = (bundle.motions - self._motions)[-4:].mean(axis=0)
+        self._motions, self._posterior = bundle.motions, bundle.posterior
+        return Refit(bundle.posterior, change)
+
+    def _refitted(self, bundle: Bundle, rounds: tuple[float, ...]) -> Bundle:
+        bundle = adjust(self._anatomy, bundle, rounds)
+        _ = bundle.posterior.covariance, bundle.posterior.shape.field  # Not in a frame's time.
+        return bundle

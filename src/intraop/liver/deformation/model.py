@@ -1,0 +1,259 @@
+"""The unknowns that all frames of a patient share, and what is believed of them.
+
+They form one vector. The liver's change of shape is a Gaussian process, of which the vector holds
+the whitened weights at some control points. Before them stand the parts that are named below.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve, solve_triangular
+
+from intraop.errors import InputError
+from intraop.geometry import Array
+from intraop.geometry.deformation import Shape, Warp, press_profiles, pressed
+from intraop.geometry.transforms import apply
+from intraop.liver.anatomy import Anatomy
+from intraop.liver.deformation.views import Probes, View
+from intraop.liver.features import NORMAL, POINT, Features
+
+SHIFT, TURN, SCALE, ASPECT, LAG = slice(0, 3), slice(3, 6), 6, 7, 8
+"""Corrections to the calibration, in the probe's frame, and the seconds that the video lags."""
+STRETCH = slice(9, 15)
+"""The strain that a breath adds for each `_BREATH_MM` that it moves the liver toward the head."""
+PRESS = slice(15, 17)
+WIDTHS = slice(17, 19)
+"""By how much ultrasound shows the vessels, and the liver, wider than the masks."""
+NAMED = 19
+WEIGHTS = slice(NAMED, None)
+
+CALIBRATION_ERROR_MM = 1.4
+"""A careful lab's probe calibration places a point some 90 mm deep this well (root mean square)."""
+
+KERNEL = np.array([[28.0, 0.7], [55.0, 3.0], [110.0, 5.0]])
+"""Widths and standard deviations in mm. After the best rigid fit it leaves about 4 mm."""
+_NODES = 120
+_BREATH_MM = 20.0
+_PER_CALIBRATION_MM = np.array([0.36] * 3 + [0.005] * 3 + [0.0045, 0.004])
+"""Standard deviations of `SHIFT` to `ASPECT`, for each millimetre of the calibration's error."""
+_BLUNDER_SHARE, _BLUNDER_SCALE = 0.04, 0.05
+"""Now and then a scale is off by several percent, as with another speed of sound."""
+_LAG_S, _KNOWN_LAG_S = (0.05, 0.07), 0.035
+_PRESS_MM = ((3.0, 3.0), (3.0, 2.5))
+_STRETCH, _WIDTHS_MM = 0.012, (0.4, 1.0)
+
+
+@dataclass(frozen=True)
+class Equipment:
+    """What the user knows of the probe. ``lag_ms`` is estimated unless it is given."""
+
+    calibration_error_mm: float | None = None
+    lag_ms: float | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 <= (self.calibration_error_mm or 0) <= 20:
+            raise InputError(
+                f"`calibration_error_mm` is {self.calibration_error_mm}; it must be from 0 to 20."
+            )
+        if not abs(self.lag_ms or 0) <= 1000:
+            raise InputError(f"`lag_ms` is {self.lag_ms}; it must be from -1000 to 1000.")
+
+
+class Model:
+    """The control points of one liver, and the prior belief in every unknown.
+
+    ``pivot`` is the middle of the liver in the reference frame.
+    """
+
+    def __init__(
+        self, nodes: Array, pivot: Array, equipment: Equipment, kernel: Array | None = None
+    ) -> None:
+        self.nodes, self.pivot, self.kernel = nodes, pivot, KERNEL if kernel is None else kernel
+        self.size = NAMED + 3 * len(nodes)
+        lower = np.linalg.cholesky(self._bumps(nodes) + 1e-3 * np.eye(len(nodes)))
+        self._whiten = solve_triangular(lower, np.eye(len(nodes)), lower=True).T
+        error_mm = equipment.calibration_error_mm
+        error_mm = CALIBRATION_ERROR_MM if error_mm is None else max(error_mm, 0.01)
+        self.calibration_error_mm = error_mm
+        lag = _LAG_S if equipment.lag_ms is None else (equipment.lag_ms / 1000, 1e-4)
+        self.mean, self.spread = np.zeros(self.size), np.ones(self.size)
+        self.spread[:LAG] = error_mm * _PER_CALIBRATION_MM
+        self.mean[LAG], self.spread[LAG] = lag
+        self.mean[PRESS], self.spread[PRESS] = _PRESS_MM
+        self.spread[STRETCH], self.spread[WIDTHS] = _STRETCH, _WIDTHS_MM
+
+    def basis(self, points: Array) -> Array:
+        """How far each weight moves each point, (n, k), along the axis that it belongs to."""
+        return self._bumps(points) @ self._whiten
+
+    def shape(self, unknowns: Array) -> Shape:
+        return Shape(self.nodes, self._whiten @ unknowns[WEIGHTS].reshape(3, -1).T, self.kernel)
+
+    def prior(self) -> "Posterior":
+        return Posterior(self, np.zeros((self.size, self.size)), np.zeros(self.size))
+
+    def _bumps(self, points: Array) -> Array:
+        centre = self.nodes[0]
+        points, nodes = points - centre, self.nodes - centre
+        squared = (points**2).sum(axis=1)[:, None] + (nodes**2).sum(axis=1) - 2 * points @ nodes.T
+        return np.sum([sd**2 * np.exp(squared / (-2 * mm**2)) for mm, sd in self.kernel], axis=0)
+
+
+def control_points(anatomy: Anatomy) -> Array:
+    """Points spread evenly over the liver, each the farthest from those before it."""
+    distance = anatomy.liver_distance
+    inside = distance.with_array(distance.array < 0).points()
+    inside = inside[:: max(len(inside) // 4000, 1)]
+    nodes, gaps = [anatomy.centre], np.full(len(inside), np.inf)
+    while len(nodes) < _NODES:
+        gaps = np.minimum(gaps, ((inside - nodes[-1]) ** 2).sum(axis=1))
+        nodes.append(inside[gaps.argmax()])
+    return np.round(nodes, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """The belief in the unknowns after some frames.
+
+    ``information`` and ``evidence`` are the matrix and the right-hand side of the frames' normal
+    equations. They leave out the prior, so they add up, and serve with other `Equipment`.
+    """
+
+    model: Model
+    information: Array
+    evidence: Array
+
+    @property
+    def mean(self) -> Array:
+        return self._solved[0]
+
+    @cached_property
+    def shape(self) -> Shape:
+        return self.model.shape(self.mean)
+
+    @cached_property
+    def covariance(self) -> Array:
+        _, factor, spread, along, narrowing = self._solved
+        covariance = cho_solve(factor, np.diag(spread), check_finite=False) * spread[:, None]
+        return covariance + narrowing * np.outer(along, along)
+
+    @cached_property
+    def _solved(self) -> tuple[Array, tuple[Array, bool], Array, Array, float]:
+        """Solved with the wide prior on the scale, and then moved to the mixture of both."""
+        model, spread = self.model, self.model.spread.copy()
+        scales = np.array([spread[SCALE], np.hypot(spread[SCALE], _BLUNDER_SCALE)])
+        spread[SCALE] = scales[1]
+        system = self.information * np.outer(spread, spread) + np.eye(model.size)
+        factor = cho_factor(system, check_finite=False)
+        sides = np.zeros((model.size, 2))
+        sides[:, 0], sides[SCALE, 1] = self.evidence - self.information @ model.mean, 1
+        step, column = spread * cho_solve(factor, spread[:, None] * sides, check_finite=False).T
+        mean, variance = step[SCALE], column[SCALE]
+        variances = 1 / (max(1 / variance - scales[1] ** -2, 0) + scales**-2)
+        means = variances * mean / variance
+        odds = np.log([1 - _BLUNDER_SHARE, _BLUNDER_SHARE])
+        odds += np.log(np.sqrt(variances) / scales) + means**2 / variances / 2
+        shares = np.exp(odds - np.logaddexp(*odds))
+        mixed = shares @ means
+        narrowing = shares @ (variances + (means - mixed) ** 2) - variance
+        along = column / variance
+        return model.mean + step + along * (mixed - mean), factor, spread, along, narrowing
+
+    @property
+    def scale(self) -> float:
+        """The true size of a pixel over the calibration's."""
+        return 1 + float(self.mean[SCALE])
+
+    @cached_property
+    def lag_ms(self) -> float | None:
+        """``None`` until the probe has moved enough to reveal it."""
+        known = self.covariance[LAG, LAG] < _KNOWN_LAG_S**2
+        return 1000 * float(self.mean[LAG]) if known else None
+
+    def forgetting(self, unknowns: list[int], model: Model | None = None) -> "Posterior":
+        """With all that was learned of these unknowns dropped, and with another prior if given."""
+        precision = self.model.spread[unknowns] ** -2
+        own = self.information[np.ix_(unknowns, unknowns)] + np.diag(precision)
+        gain = np.linalg.solve(own, self.information[unknowns]).T
+        information = self.information - gain @ self.information[unknowns]
+        known = self.evidence[unknowns] + precision * self.model.mean[unknowns]
+        evidence = self.evidence - gain @ known
+        information[unknowns] = information[:, unknowns] = evidence[unknowns] = 0
+        return Posterior(model or self.model, information, evidence)
+
+    def recalibration(self, probes: Probes) -> Array:
+        """The corrections (n, 4, 4) to the poses of these views, in the reference frame."""
+        within = (self.mean[:LAG] @ _IN_PROBE.reshape(LAG, 16)).reshape(4, 4) + np.eye(4)
+        calibrated = probes.poses @ within @ np.linalg.inv(probes.poses)
+        return calibrated - self.mean[LAG] * probes.velocities
+
+    def stretch(self, breath_mm: Array | float) -> Array:
+        """The maps (..., 4, 4) that undo the stretch of breaths this far toward the head."""
+        strain = (self.mean[STRETCH] @ _STRAINS.reshape(-1, 16)).reshape(4, 4)
+        strain[:3, 3] = -strain[:3, :3] @ self.model.pivot
+        return np.eye(4) + np.multiply.outer(_breath_share(breath_mm), strain)
+
+    def warp(self, probe: Array, pose: Array, breath_mm: float) -> Warp:
+        return Warp(probe, self.mean[PRESS], pose @ self.stretch(breath_mm), self.shape)
+
+    def corrected(self, view: View, recalibration: Array, breath_mm: float) -> Features:
+        """The features with the faults of the calibration and mask, press and stretch undone."""
+        stretch = self.stretch(breath_mm)
+
+        def correct(points: Array) -> Array:
+            points = apply(recalibration, points)
+            return apply(stretch, points - pressed(view.probe, self.mean[PRESS], points))
+
+        features = view.features.mapped(correct)
+        features.surface[:, POINT] -= self.mean[WIDTHS][1] * features.surface[:, NORMAL]
+        return features
+
+
+def sensitivities(
+    probes: Probes, breaths_mm: Array, frames: Array, points: Array, pivot: Array
+) -> Array:
+    """How each unknown up to `PRESS` moves points, each seen in one of ``frames``: (n, 3, 17)."""
+    turns, gaps = probes.poses[frames, :3, :3], points - probes.poses[frames, :3, 3]
+    moves = np.empty((len(points), 3, PRESS.stop))
+    moves[..., :LAG] = turns @ _each_applied(_IN_PROBE, np.einsum("nij,ni->nj", turns, gaps))
+    velocities = probes.velocities[frames, :3]
+    moves[..., LAG] = -np.einsum("nij,nj->ni", velocities[..., :3], points) - velocities[..., 3]
+    shares = _breath_share(breaths_mm)[frames, None, None]
+    moves[..., STRETCH] = shares * _each_applied(_STRAINS, points - pivot)
+    moves[..., PRESS] = -turns[:, :, 1:2] * press_profiles(gaps)[:, None]
+    return moves
+
+
+def _breath_share(breath_mm: Array | float) -> Array:
+    """The breath's part in `STRETCH`. A shift longer than any breath stretches no further."""
+    return np.clip(breath_mm / _BREATH_MM, -1.5, 1.5)
+
+
+def _each_applied(matrices: Array, points: Array) -> Array:
+    """``[point, xyz, matrix]``."""
+    rows = matrices[:, :3].transpose(1, 0, 2).reshape(-1, 4)
+    return (points @ rows[:, :3].T + rows[:, 3]).reshape(len(points), 3, len(matrices))
+
+
+def _unit(*entries: tuple[int, int, float]) -> Array:
+    matrix = np.zeros((4, 4))
+    for row, column, value in entries:
+        matrix[row, column] = value
+    return matrix
+
+
+_PAIRS = ((2, 1), (0, 2), (1, 0))
+_IN_PROBE = np.array(
+    [
+        *(_unit((axis, 3, 1)) for axis in range(3)),
+        *(_unit((a, b, 1), (b, a, -1)) for a, b in _PAIRS),
+        *(_unit((0, 0, sign), (1, 1, 1)) for sign in (1, -1)),
+    ]
+)
+_STRAINS = np.array(
+    [
+        *(_unit((axis, axis, 1)) for axis in range(3)),
+        *(_unit((a, b, 0.5**0.5), (b, a, 0.5**0.5)) for a, b in _PAIRS),
+    ]
+)
