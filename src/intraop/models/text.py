@@ -56,8 +56,8 @@ class TextFinder:
         True
         """
         writing = np.zeros(picture.shape, np.uint8)
-        for line in _lines(self.logits(picture), _SURE, CELL):
-            _mark(writing, *line)
+        for corner, line in _lines(self.logits(picture), _SURE, CELL):
+            _mark(writing, corner, line)
         if min(picture.shape) > _TALLEST * _STEP:
             small = cv2.resize(picture, None, None, 1 / _STEP, 1 / _STEP, cv2.INTER_AREA)
             for corner, line in _lines(self.logits(small), _SURE_OF_TALL, _STEP * CELL):
