@@ -2,8 +2,10 @@ import cv2
 import numpy as np
 import pytest
 
+import intraop
 from intraop import io
 from intraop.geometry import Frame
+from intraop.geometry.transforms import affine
 from intraop.report.redact import Redaction
 from intraop.simulate.ultrasound import liver_case
 from intraop.simulate.xray import wire_case
@@ -130,3 +132,16 @@ def test_real_anatomy_is_left_alone(data, path):
 def test_pictures_of_next_to_nothing(image, ultrasound):
     redaction = run_of([image], ultrasound=ultrasound)
     assert redaction.picture(image, 512).shape == redaction.cover(image).shape == image.shape
+
+
+def test_a_compounded_sweep_holds_no_writing(fan):
+    _, ink = burned(fan // 2, "DOE^JANE", (260, 300), 0.7)
+    poses = [affine(np.diag([0.5, 0.5, 1]), (0, 0, 0.5 * n)) for n in range(4)]
+    frames = [
+        Frame(
+            np.where(ink, 255, np.roll(fan // 2, n)).astype(np.uint8), n, reference_from_image=pose
+        )
+        for n, pose in enumerate(poses)
+    ]
+    assert intraop.compound_sweep(frames, keep_text=True).array.max() > 200
+    assert intraop.compound_sweep(frames).array.max() < 130

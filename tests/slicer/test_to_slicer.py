@@ -9,7 +9,7 @@ import intraop
 from intraop import io
 from intraop.geometry.transforms import apply
 from intraop.io.results.itk_transform import write_itk_deformation
-from intraop.simulate.ultrasound import liver_case
+from intraop.simulate.ultrasound import RIGID, liver_case
 from intraop.simulate.xray import Conditions, wire_case
 from tests.geometry.test_deformation import random_warp
 from tests.io import builders
@@ -60,7 +60,7 @@ def test_the_wire_lies_on_the_run_and_keeps_its_frame_when_saved_again(
 @pytest.fixture(scope="module")
 def liver(tmp_path_factory):
     """An exam, its result with a frame that has no pose, and that result's folder."""
-    folder, exam = tmp_path_factory.mktemp("liver"), liver_case(1, frames=6)
+    folder, exam = tmp_path_factory.mktemp("liver"), liver_case(1, frames=6, realism=RIGID)
     frames = list(exam.frames)
     frames[4] = replace(frames[4], reference_from_image=None)
     io.write_volume(folder / "ct.nii.gz", exam.ct)

@@ -12,6 +12,7 @@ from intraop.cli.options import (
     Calibration,
     Fps,
     Json,
+    KeepText,
     LiverMask,
     LiverName,
     Method,
@@ -128,6 +129,7 @@ class LiverCompoundOptions:
     calibration: Calibration = None
     spacing_mm: Annotated[float | None, Option(min=0.01, help="The voxel size.")] = None
     overwrite: Overwrite = False
+    keep_text: KeepText = False
 
 
 @command(app, "register")

@@ -15,6 +15,7 @@ from intraop.io.sources import PathLike
 from intraop.liver import Label, Segmenter, compound
 from intraop.liver import find_vessels as vessels_in
 from intraop.report.pictures import spread
+from intraop.report.redact import Redaction
 from intraop.report.stills import MAX_SEGMENTED, segmented_figure, segmented_section
 from intraop.workflows.arguments import CalibrationLike, RunLike, VolumeLike
 from intraop.workflows.job import Job, paths_among
@@ -145,6 +146,7 @@ def compound_sweep(
     spacing_mm: float | None = None,
     out: PathLike | None = None,
     overwrite: bool = False,
+    keep_text: bool = False,
     progress: Progress = SILENT,
 ) -> Volume:
     """Make a volume of a tracked sweep, as ``intraop liver compound`` does.
@@ -172,9 +174,10 @@ def compound_sweep(
     ):
         run = io.read(sweep, calibration=calibration)
         run.require_poses()
-        for note in run.notes:
+        redaction = Redaction(run, keep_text, ultrasound=True)
+        volume = compound(run.map_images(redaction.cover), spacing_mm)
+        for note in (*run.notes, *redaction.notes):
             progress.note(note)
-        volume = compound(run, spacing_mm)
         if path:
             io.write_volume(path, volume, "reference")
     return volume
