@@ -10,7 +10,7 @@ from benchmarks.liver_cases import patients
 from intraop.geometry import Array, LiverEstimate, Status
 from intraop.geometry.transforms import apply
 from intraop.liver import Anatomy, LiverTracker, NeedleGuide, register_sweep
-from intraop.simulate.ultrasound import Body, Exam
+from intraop.simulate.ultrasound import Exam
 from intraop.simulate.ultrasound.needle import NAME
 
 FPS = 10.0
@@ -85,7 +85,8 @@ def insertions(exam: Exam, count: int) -> list[tuple[float, float]]:
             frame = exam.frames[index]
             if operator.react(guide.update(frame, tracker.update(frame))):
                 tip = apply(exam.reference_from_room, operator.pose()[:3, 3])
-                true = exam.frames.locate(index, targets)[number]
+                now = index + exam.realism.lag_s * FPS  # The liver has moved on since the image.
+                true = exam.frames.locate(now, targets)[number]
                 result = float(np.linalg.norm(tip - true)), step / FPS
                 break
         results.append(result)
@@ -95,10 +96,8 @@ def insertions(exam: Exam, count: int) -> list[tuple[float, float]]:
 def main(data: Path, split: str, windows: int, needles: int) -> None:
     results = []
     for patient in patients(data, split):
-        body = Body(patient.liver, patient.vessels, patient.ct)
-        for window in range(windows):
-            length = round(needles * PATIENCE_S * FPS)
-            exam = Exam(body, patient.seed + window, length, 55, FPS, realism=None, needle=True)
+        length = round(needles * PATIENCE_S * FPS)
+        for exam in patient.exams(windows, frames=length, sweep_frames=55, fps=FPS, needle=True):
             results += (found := insertions(exam, needles))
             print(patient.name, *(f"{mm:.1f} mm in {s:.0f} s;" for mm, s in found), flush=True)
     errors, seconds = np.array(results).T

@@ -43,8 +43,8 @@ class Anatomy:
 
     Examples
     --------
-    >>> from intraop.simulate.ultrasound import generate_liver
-    >>> anatomy = Anatomy(*generate_liver(np.random.default_rng(0)))
+    >>> liver = intraop.read_mask("liver.nii.gz", "liver")
+    >>> anatomy = intraop.Anatomy(liver, intraop.read_mask("vessels.nii.gz", "vessels"))
     >>> bool(anatomy.liver_distance.sample(anatomy.centre) < 0)
     True
     """

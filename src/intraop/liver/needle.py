@@ -46,15 +46,15 @@ class NeedleGuide:
 
     Examples
     --------
-    >>> from intraop.liver import LiverTracker
-    >>> from intraop.simulate.ultrasound import liver_case
-    >>> exam = liver_case(1, frames=3, needle=True)
-    >>> anatomy = Anatomy(exam.liver, exam.vessels)
-    >>> tracker = LiverTracker(anatomy, exam.sweep_truth, targets=exam.target)
-    >>> guide = NeedleGuide(anatomy, "NeedleTip")
-    >>> estimates = [guide.update(frame, tracker.update(frame)) for frame in exam.frames]
-    >>> estimates[-1].targets[0].needle_ahead_mm > 20
-    True
+    >>> liver = intraop.read_mask("liver.nii.gz", "liver")
+    >>> anatomy = intraop.Anatomy(liver, intraop.read_mask("vessels.nii.gz", "vessels"))
+    >>> start = intraop.open_result("../liver").registration
+    >>> target = intraop.read_mask("tumour.nii.gz", "tumour")
+    >>> tracker = intraop.LiverTracker(anatomy, start, targets=target)
+    >>> guide = intraop.NeedleGuide(anatomy, "NeedleTip")
+    >>> frame = intraop.read("breathing.igs.mhd", tool="NeedleTip")[0]
+    >>> guide.update(frame, tracker.update(frame)).needle.direction.shape
+    (3,)
     """
 
     def __init__(self, anatomy: Anatomy, needle: str, needle_axis: str = DEFAULT_AXIS) -> None:
