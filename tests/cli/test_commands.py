@@ -214,7 +214,7 @@ def test_liver_score(intraop, tmp_path):
         ("wire track xray.igs.mhd --model landmarks.csv", "landmarks.csv"),
         ("wire track xray.igs.mhd --crop 0,0,600,400", "--crop (0, 0, 600, 400) reaches outside"),
         ("wire enhance sweep.igs.mhd ../wire", "another run"),
-        ("liver track breathing.igs.mhd --liver liver.nii.gz", "--sweep"),
+        ("liver track breathing.igs.mhd --liver liver.nii.gz", "--vessels"),
         ("liver register xray.igs.mhd --liver liver.nii.gz --ct ct.nii.gz", "no probe poses"),
         ("liver register sweep.igs.mhd --liver liver.nii.gz", "--vessels"),
         ("live wire --source 18944", "host and port"),
