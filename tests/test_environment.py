@@ -13,7 +13,7 @@ import importlib, pkgutil, intraop
 for module in pkgutil.walk_packages(intraop.__path__, "intraop."):
     if not module.name.endswith(("__main__", ".cuda")):
         importlib.import_module(module.name)
-for task in ("wire", "liver"):
+for task in ("wire", "liver", "text"):
     intraop.models.Network(task)
 print(attempts())
 socket.socket().connect_ex(("127.0.0.1", 9))  # The namespace's own loopback, which is down.

@@ -78,7 +78,9 @@ def test_overlapping_segments_are_the_masks_and_the_target(app, ct, tmp_path):
         expected = apply(WORLD_FROM_VOXEL, np.argwhere(masks[name])[:, ::-1].astype(float))
         np.testing.assert_allclose(io.read_mask(path, role).points(), expected, atol=1e-2)
     np.testing.assert_allclose(
-        io.read_targets(path)[0], apply(WORLD_FROM_VOXEL, np.array([20.0, 14, 7])), atol=1e-2
+        io.read_targets(path).centres()[0],
+        apply(WORLD_FROM_VOXEL, np.array([20.0, 14, 7])),
+        atol=1e-2,
     )
 
 
