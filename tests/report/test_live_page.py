@@ -15,6 +15,7 @@ from intraop.igtl.replay import replay
 from intraop.igtl.server import Server
 from intraop.report import live
 from intraop.report.live import LivePage, Moment, WireScreen
+from intraop.report.page import Section
 from intraop.simulate.ultrasound import RIGID, liver_case
 from intraop.workflows.live import session as session_module
 from tests.report.browser import eventually
@@ -157,3 +158,12 @@ def test_a_liver_is_fused_and_guided_only_while_ok(browser, patient, exam, tmp_p
         browser.wait_for("$('footer button').textContent.startsWith('Stop sweep')")
         assert browser.text(".numbers") == ""
         assert not any("mm" in text for text in browser.value("$('.pane canvas').texts"))
+        has_status(browser, "registering")
+        assert browser.box("progress")["width"] > 200
+
+        browser.press("Enter")  # So short a sweep fails, and the session goes on as before.
+        has_status(browser, "ok")
+        session.page.show_match(Section("Sweep", Status.OK, "It matches."))
+        browser.wait_for("$('.match').offsetWidth && $('.numbers').offsetWidth")
+        browser.click("Close")
+        assert browser.box(".match")["width"] == 0

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from intraop.geometry import Array, Coverage, Frame, LiverEstimate, Status
-from intraop.geometry.transforms import affine, apply
+from intraop.geometry.transforms import affine, apply, rigid
 from intraop.liver import Anatomy
 from intraop.liver.fan import find_fan
 from intraop.report.liver_view import LiverView
@@ -17,6 +17,8 @@ from intraop.report.needle_view import needle_line
 from intraop.report.scene import scene
 from intraop.report.tumours import Tumour
 
+_ASKEW = rigid((0, 0, 0.5))[:3, :3]
+"""Turns a fan from facing the eye, so that the thickness of a scan can be seen."""
 _FAN_EVERY = 15
 """Frames between two looks at the fan's outline."""
 
@@ -74,7 +76,7 @@ class LiverScreen:
         fan = apply(pose, fan_px)
         if self._scene_from_reference is None:
             across, down = (axis / np.linalg.norm(axis) for axis in pose[:3, :2].T)
-            turn = np.array([across, np.cross(across, down), -down])
+            turn = _ASKEW @ np.array([across, np.cross(across, down), -down])
             self._scene_from_reference = affine(turn, self._centre - turn @ fan.mean(axis=0))
         placed = coverage.ct_from_reference
         onto = self._scene_from_reference if placed is None else placed

@@ -24,10 +24,11 @@ class StreamPictures:
         self._samples: deque[Frame] = deque(maxlen=_SAMPLES)
         self._worker = ThreadPoolExecutor(1)
         self._next: Future[Redaction] | None = None
+        self._notes: list[str] = []
         self._sampled = self._renewed = self._began = 0.0
 
     def picture(self, frame: Frame) -> tuple[Array, list[str]]:
-        """As it may be shown, and the notes on what is covered."""
+        """As it may be shown, and the notes on what has been covered."""
         now = time.perf_counter()
         if not self._samples or self._samples[-1].image.shape != frame.image.shape:
             self._samples.clear()
@@ -45,7 +46,9 @@ class StreamPictures:
             if not self._next and now - self._renewed > min(self._renewed - self._began, _RENEW_S):
                 self._next = self._worker.submit(Redaction, [*self._samples], *self._options)
                 self._renewed = now
-        return self._redaction.picture(frame.image, _SIDE), self._redaction.notes
+        picture = self._redaction.picture(frame.image, _SIDE)
+        self._notes = self._redaction.notes or self._notes
+        return picture, self._notes
 
     def close(self) -> None:
         self._worker.shutdown()

@@ -140,6 +140,7 @@ class Surface {
   }
 
   print({ lines, size, pad, width, height }, [left, top], colour, ground) {
+    if (width > this.width || height > this.height) return; // The canvas is hidden.
     this.written.push([left, top, width, height]);
     if (ground) this.paint((path) => path.roundRect(left, top, width, height, pad), { fill: ground });
     Object.assign(this.context, { fillStyle: colour, font: `${size}px system-ui, sans-serif` });

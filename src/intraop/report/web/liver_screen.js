@@ -40,7 +40,7 @@ class TrackerScreen {
     this.covering = Boolean(coverage);
     this.node.className = ["panes liver", this.guided && "guided", this.blended && "blended",
       this.match.hidden ? coverage && "covering" : "judging"].filter(Boolean).join(" ");
-    setText(this.caption, [this.blended ? `Ultrasound, with ${this.source}` : "Ultrasound", this.margin].filter(Boolean).join(". "));
+    setText(this.caption, [this.blended ? `Ultrasound, with ${this.source}` : "Ultrasound", !coverage && this.margin].filter(Boolean).join(". "));
     const guidance = this.guidance.of(shot?.guidance);
     this.trail = guidance ? [...this.trail.slice(-100), guidance.offset_mm] : [];
     if (this.guided) this.guidance.show(shot?.guidance ?? "No guidance", this.trail);

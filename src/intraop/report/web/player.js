@@ -14,7 +14,7 @@ class Player {
     this.pictured = rows.filter((row) => this.shots.has(row));
     this.stops = rows.filter((row) => this.shots.has(row) || isDoubtful(data.levels[row]));
     this.stretches = rows.filter((row) => isDoubtful(data.levels[row]) && !isDoubtful(data.levels[row - 1]));
-    this.row = this.pictured[0] ?? 0;
+    this.row = this.pictured.find((row) => LEVELS[data.levels[row]] !== "registering") ?? this.pictured[0] ?? 0;
     this.hidden = new Set();
     this.box = data.shots.map(({ box }) => box).reduce(boxAround, null);
     this.plots = data.plots.map((plot) => new Plot(this, plot));
