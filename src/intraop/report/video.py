@@ -1,7 +1,8 @@
 """Videos of a tracked guidewire."""
 
+from collections import deque
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 
 import cv2
@@ -17,6 +18,8 @@ OVERLAY, COMPENSATED = "overlay.mp4", "breathing-compensated.mp4"
 _SIDE = 512
 _COLOURS = {Status.OK: (45, 212, 191), Status.UNCERTAIN: (251, 191, 36), Status.LOST: (248, 90, 90)}
 _SUBPIXEL_BITS = 4
+_AHEAD = 32
+"""Frames that may wait for an encoder, which works on a group of them at a time."""
 
 
 def write_videos(
@@ -32,10 +35,9 @@ def write_videos(
         names = [OVERLAY] if shifts_px is None else [OVERLAY, COMPENSATED]
         paths = [stack.enter_context(out.file(name)) for name in names]
         videos = [stack.enter_context(VideoWriter(path, run.fps)) for path in paths]
-        # Encoding is the slow part and releases the GIL, so the next frame is drawn meanwhile.
-        encoders = stack.enter_context(ThreadPoolExecutor(len(videos)))
-        encoding: Iterable[None] = ()
-        each = encoders.map if cv2.getNumThreads() > 1 else map  # A batch's worker has one core.
+        # Encoding is the slow part and releases the GIL, so later frames are drawn meanwhile.
+        encoders = [stack.enter_context(ThreadPoolExecutor(1)) for _ in videos]
+        waiting: deque[Future[None]] = deque()
         for row, (frame, estimate) in enumerate(zip(run, estimates, strict=True)):
             grey = redaction.picture(frame.image, _SIDE)
             scale = np.divide(grey.shape, frame.image.shape)[::-1]
@@ -43,9 +45,12 @@ def write_videos(
             if shifts_px is not None:
                 back = np.column_stack([np.eye(2), -shifts_px[row] * scale])
                 pictures.append(cv2.warpAffine(grey, back, grey.shape[::-1]))
-            list(encoding)  # Waits for the frame before.
-            encoding = each(VideoWriter.write, videos, pictures)
-        list(encoding)
+            for encoder, video, picture in zip(encoders, videos, pictures, strict=True):
+                waiting.append(encoder.submit(video.write, picture))
+            while len(waiting) > _AHEAD * len(videos):
+                waiting.popleft().result()
+        for written in waiting:
+            written.result()
 
 
 def _without_gaps(shifts: Array) -> Array:

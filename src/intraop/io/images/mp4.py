@@ -76,6 +76,7 @@ class VideoWriter:
             append_images=rest or [first],  # One frame alone would be coded as a still picture.
             quality=85,  # Less, and a faint wire is smoothed away with the noise.
             speed=10,
+            advanced={"tune": "psnr"},  # A sixth quicker than the default.
             range="limited",
             autotiling=False,
             max_threads=max(cv2.getNumThreads(), 1),
