@@ -10,11 +10,12 @@ import pytest
 import intraop
 from intraop import Anatomy, InputError, LiverTracker
 from intraop.geometry import Status
-from intraop.geometry.transforms import apply, fit_rigid, is_rigid
+from intraop.geometry.transforms import apply, fit_rigid, is_rigid, rigid
 from intraop.io.plus.calibration import read_calibration_error
 from intraop.liver import Scan
 from intraop.liver.deformation.model import SCALE, Equipment, Model, Posterior
 from intraop.simulate.ultrasound import Exam, Realism
+from intraop.simulate.ultrasound.exam import Recording
 from intraop.workflows.live.liver_task import LiverTask
 
 FAULTS = Realism(5.0, 8.0, 35.0, 1.0, 0.5, 1.0, lag_s=0.14)
@@ -130,7 +131,7 @@ def test_the_scale_is_the_posterior_mean_under_its_mixed_prior(measured):
     information, evidence = np.zeros((model.size,) * 2), np.zeros(model.size)
     information[SCALE, SCALE], evidence[SCALE] = 0.015**-2, measured / 0.015**2
     grid, usual = np.linspace(-0.3, 0.3, 6001), model.spread[SCALE]
-    parts = ((0.96, usual), (0.04, np.hypot(usual, 0.05)))
+    parts = ((0.95, usual), (0.05, np.hypot(usual, 0.05)))
     density = sum(share / sd * np.exp(-((grid / sd) ** 2) / 2) for share, sd in parts)
     density *= np.exp(-(((grid - measured) / 0.015) ** 2) / 2)
     mean, belief = np.average(grid, weights=density), Posterior(model, information, evidence)
@@ -149,3 +150,21 @@ def test_plus_states_the_calibrations_error(tmp_path, stated, read):
         "</CoordinateDefinitions></PlusConfiguration>"
     )
     assert read_calibration_error(tmp_path / "plus.xml") == read
+
+
+def test_a_sliding_probe_reveals_a_wrong_scale(exam, anatomy):
+    patient = Exam(exam.body, 1, frames=1, fps=8, realism=Realism(3.0, 5.0, zoom=1.05))
+
+    def hand(t):
+        return rigid(
+            (0.3 * np.sin(1.1 * t), 0, 0.2 * np.sin(1.7 * t)), (22 * np.sin(1.7 * t), 0, 0)
+        )
+
+    sweep, targets = (
+        Recording(patient, hand, lambda t: patient.breathing.held(0), 44, 7),
+        patient.targets(12),
+    )
+    registration = intraop.register_sweep(sweep, anatomy)
+    assert registration.scale == pytest.approx(1 / 1.05, abs=0.018)
+    gaps = registration.to_reference(targets) - sweep.locate(22, targets)
+    assert np.linalg.norm(gaps, axis=1).mean() < 2

@@ -34,6 +34,8 @@ from intraop.liver.features import OUTLIER_SCALE, PER_MM, Features, squareness
 from intraop.liver.motion import motion_covariance, motion_slopes, moved
 
 _CELL_MM = 12.0
+_SWELLING = 0.03
+"""The standard deviation of the change in size, since the CT, of all the tissue that is seen."""
 _CELL_ERROR_MM = np.array([[0.45, 0.45, 0.45, 1.2], [0.45, 0.45, 0.45, 3.0]])
 """Standard deviations of a cell's offset along each axis, and of its width: for vessels, and
 for the liver's surface."""
@@ -158,8 +160,16 @@ def _linearised(
     moves = np.zeros((len(groups), 5, 6 + NAMED + 1))
     moves[:, :3, :6] = motion_slopes(levers)
     moves[:, :3, 6 : 6 + PRESS.stop] = turns @ sensitivities(probes, breaths, frames, points, pivot)
-    sizes, amounts = moves[..., 6 + SCALE : 6 + ASPECT + 1], products[:, 3:4, 3:4]
-    sizes[:] = (_sums(cells, len(keys), amounts * sizes) / _sums(cells, len(keys), amounts))[cells]
+    amounts = products[:, 3:4, 3:4]
+
+    def in_cell(values: Array) -> Array:
+        return (_sums(cells, len(keys), amounts * values) / _sums(cells, len(keys), amounts))[cells]
+
+    # Two frames of one cell tell the scale only by how far the probe slid within the image plane.
+    faces, planes = probes.poses[frames, :3, 3:], probes.poses[frames, :3, :2]
+    slid = turns @ planes @ planes.transpose(0, 2, 1) @ (in_cell(faces) - faces)
+    moves[..., 6 + SCALE : 6 + ASPECT + 1] = in_cell(moves[..., 6 + SCALE : 6 + ASPECT + 1])
+    moves[:, :3, 6 + SCALE] += slid[..., 0]
     moves[np.arange(len(groups)), 3, 6 + WIDTHS.start + kinds[cells]] = moves[:, 4, -1] = 1
     weighted, count = products @ moves, bundle.motions.size
     shared = np.zeros((len(keys), 4, count + NAMED + 1))
@@ -208,6 +218,11 @@ def _solved(
     evidence += information @ belief.mean
 
     known = bundle.known
+    if not known.evidence.any() and len(centres):
+        # Tissue keeps its volume, which helps to tell the scale. Only the first fit says so.
+        spokes = centres - centres.mean(axis=0)
+        swelling = (spokes.T @ basis).ravel() / ((spokes**2).sum() + _CELL_MM**2) / _SWELLING
+        information[WEIGHTS, WEIGHTS] += np.outer(swelling, swelling)
     posterior = Posterior(model, known.information + information, known.evidence + evidence)
     rest = sides[:, -1] - sides[:, :-1] @ (posterior.mean - belief.mean)
     steps = solve_triangular(lower, rest, lower=True, trans="T", check_finite=False)

@@ -8,7 +8,7 @@ from intraop.liver.deformation.model import LAG, NAMED, PRESS, Posterior, sensit
 from intraop.liver.deformation.views import Probes, View
 from intraop.liver.motion import motion_slopes
 
-_FIT, _SHAPE, _FLOOR_MM = 0.6, 0.6, 0.3
+_FIT, _SHAPE, _FLOOR_MM = 0.7, 0.7, 0.3
 """Factors on two of the variances, and what none covers. They were chosen on simulated exams."""
 _SCALE_CENTRE_MM = 40.0
 """No image shows the point about which a calibration's scale is wrong."""

@@ -37,7 +37,7 @@ _NODES = 120
 _BREATH_MM = 20.0
 _PER_CALIBRATION_MM = np.array([0.36] * 3 + [0.005] * 3 + [0.0045, 0.004])
 """Standard deviations of `SHIFT` to `ASPECT`, for each millimetre of the calibration's error."""
-_BLUNDER_SHARE, _BLUNDER_SCALE = 0.04, 0.05
+_BLUNDER_SHARE, _BLUNDER_SCALE = 0.05, 0.05
 """Now and then a scale is off by several percent, as with another speed of sound."""
 _LAG_S, _KNOWN_LAG_S = (0.05, 0.07), 0.035
 _PRESS_MM = ((3.0, 3.0), (3.0, 2.5))
