@@ -1,9 +1,14 @@
+import json
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pytest
 
 from intraop.io import read
-from intraop.liver import Label, Segmenter
+from intraop.liver import Label, LiverTracker, Segmenter
+
+TESTS = Path(__file__).parents[1]
 
 
 @pytest.fixture(scope="module")
@@ -51,3 +56,21 @@ def test_the_real_sweep_shows_portal_vein_and_diaphragm(segmenter, data):
     run = read(data / "ultrasound" / "liver_sweep.igs.mha")
     assert (segmenter.labels(run[96].image)[170:260, 360:480] == Label.VESSEL).sum() > 600
     assert (segmenter.labels(run[52].image)[320:440, 300:500] == Label.BOUNDARY).sum() > 1200
+
+
+def test_bowel_muscle_and_kidney_on_another_scanner_are_seldom_liver(segmenter, data):
+    labels = json.loads((TESTS.parent / "benchmarks" / "abdomen_labels.json").read_bytes())
+
+    def marked(name):
+        image = read(data / "ultrasound" / "abdomen" / f"{name}.jpg")[0].image
+        return segmenter.labels(image).any()
+
+    assert np.mean([*map(marked, labels["no_liver"])]) <= 1 / 3
+    assert all(map(marked, labels["liver"]))
+
+
+def test_a_model_of_format_1_loads_and_tracks(anatomy, exam, frames):
+    tracker = LiverTracker(anatomy, exam.sweep_truth, model=TESTS / "format1" / "liver.onnx")
+    *_, last = map(tracker.update, frames[:15])
+    assert last.status == "ok"
+    assert exam.error_mm(last.frame, last.ct_from_reference) < 1.5
