@@ -2,6 +2,7 @@
 
 import argparse
 from collections import deque
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -93,9 +94,19 @@ def insertions(exam: Exam, count: int) -> list[tuple[float, float]]:
     return results
 
 
+def _to_and_fro(trace: Array | None) -> Array | None:
+    """A measured breath, played forward and back until it is five times as long."""
+    if trace is None:
+        return None
+    longer = np.pad(trace, ((0, 4 * len(trace)), (0, 0)), "reflect")
+    longer[:, 0] = np.arange(len(longer)) * np.diff(trace[:, 0]).mean()
+    return longer
+
+
 def main(data: Path, split: str, windows: int, needles: int) -> None:
     results = []
     for patient in patients(data, split):
+        patient = replace(patient, traces=[_to_and_fro(trace) for trace in patient.traces])
         length = round(needles * PATIENCE_S * FPS)
         for exam in patient.exams(windows, frames=length, sweep_frames=55, fps=FPS, needle=True):
             results += (found := insertions(exam, needles))
