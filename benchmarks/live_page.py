@@ -24,21 +24,25 @@ from benchmarks.soak_rig import Rig, live
 from benchmarks.speed_inputs import Inputs
 from tests.report.browser import PROGRAMS, Browser, launched
 
+# Late frames are counted, and drawn all the same, so that their cost is known on a busy machine.
 _COUNT = """(() => {
-  Object.assign(window, { painted: 0, received: 0, liveAt: 0, staleAt: 0 });
-  let last;
-  (function count() {
-    const frame = shown.state.shot?.frame;
-    if (frame !== undefined && frame !== last) [painted, last] = [painted + 1, frame];
-    requestAnimationFrame(count);
-  })();
-  const show = display.show.bind(display);
-  display.show = (state, images) => {
-    const now = performance.now();
-    if (state.status !== "stale") [received, liveAt, staleAt] = [received + 1, now, 0];
-    else staleAt ||= now;
-    show(state, images);
+  Object.assign(window, { painted: 0, drawn: 0, late: 0, liveAt: 0, staleAt: 0, lenient: true });
+  let last, lastPainted;
+  function countPainted() {
+    if (last !== lastPainted) [painted, lastPainted] = [painted + 1, last];
+  }
+  const [take, stop] = [receive, goStale];
+  receive = (message, images, born) => {
+    const [now, frame] = [performance.now(), message.state.shot?.frame];
+    if (frame !== undefined && frame !== last) {
+      [last, liveAt, staleAt] = [frame, now, 0];
+      drawn += 1;
+      late += now - born > setting.stale_ms;
+      requestAnimationFrame(countPainted);
+    }
+    take(message, images, lenient ? now : born);
   };
+  goStale = (...words) => ((staleAt ||= performance.now()), stop(...words));
 })()"""
 
 
@@ -69,7 +73,7 @@ def processor_ms(rig: Rig) -> np.ndarray:
 
 
 def measure(rig: Rig, browser: Browser, seconds: float, rounds: int) -> None:
-    latencies, spent, stale_ms, shown = defaultdict(list), defaultdict(float), [], np.zeros(2)
+    latencies, spent, stale_ms, shown = defaultdict(list), defaultdict(float), [], np.zeros(3)
 
     def play(condition: str) -> None:
         first, before = len(rig.results), processor_ms(rig)
@@ -84,9 +88,11 @@ def measure(rig: Rig, browser: Browser, seconds: float, rounds: int) -> None:
         browser.open(rig.page, (1280, 720))
         browser.value(_COUNT)
         rig.play(2)
-        before = browser.value("[painted, received]")
+        before = browser.value("[painted, drawn, late]")
         play("Page open")
-        shown += np.subtract(browser.value("[painted, received]"), before)
+        shown += np.subtract(browser.value("[painted, drawn, late]"), before)
+        browser.value("(lenient = false)")
+        rig.play(1)
         with suspended([rig.process]):
             time.sleep(1)
             stale_ms.append(browser.value("staleAt - liveAt"))
@@ -103,8 +109,8 @@ def measure(rig: Rig, browser: Browser, seconds: float, rounds: int) -> None:
     print(
         f"\nThe page painted {shown[0] / seconds / rounds:.1f} frames a second, and drew "
         f"{shown[1]:.0f}, for {spent['Page open'][2] / max(shown[1], 1):.1f} ms of the browser's "
-        f"processor time each. It called a hung session stale {max(stale_ms):.0f} ms after the "
-        "last frame at the latest.\n"
+        f"processor time each; {shown[2]:.0f} came too late to be shown as live. It called a hung "
+        f"session stale {max(stale_ms):.0f} ms after the last frame at the latest.\n"
     )
 
 

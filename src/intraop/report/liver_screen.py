@@ -49,6 +49,7 @@ class LiverScreen:
         if estimate.status is not Status.OK:
             estimate = replace(estimate, targets=(), needle=None)
         shot = self._view.shot(frame, picture, estimate)
+        shot["time_s"] = estimate.time_s
         pose, fan = estimate.image_pose(frame), self._fan.outline(picture, frame.image.shape)
         if estimate.status is Status.REGISTERING:
             shot["coverage"] = {"share": estimate.coverage.share if estimate.coverage else None}

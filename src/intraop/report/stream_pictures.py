@@ -8,7 +8,8 @@ from intraop.geometry import Array, Frame
 from intraop.report.pictures import Window
 from intraop.report.redact import Redaction
 
-_SIDE = 960
+_PIXELS = 400_000
+"""At most, in a picture. The search for writing takes time in proportion."""
 _SAMPLES, _SAMPLE_EVERY_S = 12, 0.3
 _RENEW_S = 5.0
 
@@ -46,7 +47,8 @@ class StreamPictures:
             if not self._next and now - self._renewed > min(self._renewed - self._began, _RENEW_S):
                 self._next = self._worker.submit(Redaction, [*self._samples], *self._options)
                 self._renewed = now
-        picture = self._redaction.picture(frame.image, _SIDE)
+        side = round(max(frame.image.shape) * (_PIXELS / frame.image.size) ** 0.5)
+        picture = self._redaction.picture(frame.image, side)
         self._notes = self._redaction.notes or self._notes
         return picture, self._notes
 

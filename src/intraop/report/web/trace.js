@@ -10,7 +10,9 @@ class Trace {
   }
 
   draw(shot, guidance) {
-    const now = performance.now() / 1000;
+    const last = this.samples.at(-1)?.[0];
+    const now = shot?.frame === undefined ? last ?? 0 : shot.time_s ?? performance.now() / 1000;
+    if (now < last) this.samples = [];
     const value = shot?.breath_mm ?? null;
     if (shot?.frame !== this.frame) this.samples.push([now, value]);
     this.frame = shot?.frame;
