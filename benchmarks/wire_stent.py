@@ -3,7 +3,8 @@
 python -m benchmarks.wire_stent DATA [--runs N] [--true-curves]
 
 Contrast is the dip below what lies beside the true centre lines, and noise is the deviation of
-the fine detail beside the stent. Figures are medians over the runs.
+the fine detail beside the stent. Figures are medians over the runs. The last column counts the
+runs in which both keep 90%, at 2.5 times the contrast-to-noise ratio.
 """
 
 import argparse
@@ -71,13 +72,16 @@ def main() -> None:
     parser.add_argument("--true-curves", action="store_true", help="in place of the tracker's")
     arguments = parser.parse_args()
     cases = Cases(arguments.data, runs=arguments.runs)
-    print("| Runs | Aligned on markers | Markers keep | Struts keep | Gain in CNR |")
-    print("|---|---|---|---|---|")
+    print("| Runs | Aligned on markers | Markers keep | Struts keep | Gain in CNR | All met |")
+    print("|---|---|---|---|---|---|")
     for name, conditions in ("15 fps", USUAL), ("Low dose, 7.5 fps", LOW_DOSE):
         results = list(_enhanced(cases, replace(conditions, stent=True), arguments.true_curves))
         aligned = sum(enhanced.alignment == "markers" for _, enhanced in results)
-        markers, struts, gain = np.median([measure(*each) for each in results], axis=0)
-        print(f"| {name} | {aligned} of {cases.runs} | {markers:.0%} | {struts:.0%} | {gain:.1f} |")
+        figures = np.array([measure(*each) for each in results])
+        markers, struts, gain = np.median(figures, axis=0)
+        met = (figures >= [0.9, 0.9, 2.5]).all(axis=1).sum()
+        cells = name, f"{aligned} of {cases.runs}", f"{markers:.0%}", f"{struts:.0%}", f"{gain:.1f}"
+        print("|", " | ".join(cells), f"| {met} of {cases.runs} |", flush=True)
 
 
 if __name__ == "__main__":
