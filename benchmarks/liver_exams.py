@@ -10,9 +10,10 @@ import numpy as np
 from benchmarks.liver_cases import patients
 from intraop.geometry import Array, Frame, LiverEstimate, Registration, Status
 from intraop.liver import Anatomy, LiverTracker, Scan, Sweep, register_sweep
+from intraop.liver.scan import READ_AHEAD_S
 from intraop.simulate.ultrasound.exam import SCAN_S, Recording
 
-FPS, SWEEP_FRAMES, FRAMES = 10, 55, 100
+FPS, SWEEP_FRAMES, FRAMES = 10, 55, 80
 NEAR, FAR = slice(0, 12), slice(12, 18)
 """The targets within 55 mm of the image's middle, and those elsewhere in the liver."""
 
@@ -47,9 +48,12 @@ def exams(data: Path, split: str, windows: int) -> None:
 
             wrong = register_sweep(sweep, other)
             forced = LiverTracker(other, wrong.ct_from_reference)
-            passed = sum(forced.update(frame).status == Status.OK for frame in frames[:30])
+            passed = sum(forced.update(frame).status == Status.OK for frame in frames[:20])
             others.append((wrong.ok, passed, seconds, scanned_s))
-            means = " ".join(f"{each[-1][:, 0, NEAR].mean():.2f}" for each in rows.values())
+            means = " ".join(
+                f"{each[-1][:, 0, NEAR].mean():.2f} ({each[-1][:, 2].mean():.0%})"
+                for each in rows.values()
+            )
             print(
                 f"{patient.name}: {means} mm; sweeps at {held.confidence:.2f}, "
                 f"{free.confidence:.2f}, {scanned.confidence:.2f}, and {wrong.confidence:.2f} for "
@@ -66,7 +70,7 @@ def exams(data: Path, split: str, windows: int) -> None:
     accepted, passed, seconds, scanned_s = np.array(others).T
     print(
         f"Another patient's CT: {accepted.sum():.0f} of {len(accepted)} sweeps ok; tracked from "
-        f"the best candidate, {passed.sum():.0f} of {30 * len(passed)} frames.\n"
+        f"the best candidate, {passed.sum():.0f} of {20 * len(passed)} frames.\n"
         f"A sweep's search: median {np.median(seconds):.1f} s of one core. With no sweep, placed "
         f"from a median {np.median(scanned_s):.1f} s of scanning, up to {scanned_s.max():.1f} s.\n"
         f"The lag was reported in {len(lags)} scans, a mean {np.abs(lags).mean():.0f} ms off."
@@ -81,11 +85,15 @@ def _segmented(frames: Sequence[Frame]) -> Sweep:
 
 
 def _registered_itself(frames: Sequence[Frame], anatomy: Anatomy) -> tuple[Registration, float]:
-    """As a live session does, and the seconds of scanning that it took."""
+    """As ``liver track`` does, and the seconds of scanning that it took."""
     scan, registration = Scan(), Registration(False, 0.0, None)
     for frame in frames:
         scan.add(frame)
-        if scan.due and (registration := register_sweep(scan.snapshot(), anatomy)).ok:
+        if (
+            scan.scanned_s > READ_AHEAD_S
+            and scan.due
+            and (registration := register_sweep(scan.snapshot(), anatomy)).ok
+        ):
             return registration, frame.time_s
     return registration, np.inf
 

@@ -13,7 +13,8 @@ from intraop.geometry import Status
 from intraop.geometry.transforms import apply, fit_rigid, is_rigid, rigid
 from intraop.io.plus.calibration import read_calibration_error
 from intraop.liver import Scan
-from intraop.liver.deformation.model import SCALE, Equipment, Model, Posterior
+from intraop.liver.deformation.bundle import Bundle, adjust
+from intraop.liver.deformation.model import SCALE, Equipment, Model, Posterior, control_points
 from intraop.simulate.ultrasound import Exam, Realism
 from intraop.simulate.ultrasound.exam import Recording
 from intraop.workflows.live.liver_task import LiverTask
@@ -69,6 +70,22 @@ def test_the_deformation_comes_back_with_the_start(case):
     assert "lag_ms" in json.loads((case.out / "registration.json").read_text())
 
 
+def test_damaged_equations_are_refused(case):
+    matrix, side = case.result.registration.equations
+    for equations in ((-matrix, side), (matrix[1:, 1:], side[1:])):
+        with pytest.raises(InputError, match="damaged"):
+            LiverTracker(case.anatomy, replace(case.result.registration, equations=equations))
+
+
+def test_frames_that_touch_nothing_teach_nothing(anatomy, sweep):
+    prior = Model(control_points(anatomy), np.zeros(3), Equipment()).prior()
+    views = [view.thinned(20, 5, 1) for view in sweep.views[:3]]
+    bundle = Bundle(views, rigid((0, 0, 0), (5000, 0, 0)), np.zeros((3, 6)), prior, prior)
+    np.testing.assert_allclose(
+        adjust(anatomy, bundle, [0.01]).posterior.mean, prior.mean, atol=1e-9
+    )
+
+
 def test_a_rigid_start_learns_the_shape_as_it_goes(case):
     estimates = tracked(case, case.result.registration.ct_from_reference, 70)
     assert errors(case, estimates[55:]).mean() < 0.7 * errors(case, estimates[:2]).mean()
@@ -122,6 +139,9 @@ def test_a_scan_says_what_it_still_needs(case):
     assert "frozen" in blank.coverage().advice
     assert "Tilt the probe" in still.coverage().advice
     assert not blank.due
+    for frame in case.frames[6:12]:
+        still.add(replace(frame, reference_from_image=None))
+    assert "no valid pose" in still.coverage().advice
     assert not still.due
 
 

@@ -12,7 +12,7 @@ from intraop.liver.deformation.model import Posterior
 from intraop.liver.deformation.views import Probes, View
 from intraop.liver.features import Features, Observation
 from intraop.liver.match import Match
-from intraop.liver.scoring import frame_probability, vessel_amount
+from intraop.liver.scoring import frame_probability, surprise, vessel_amount
 from intraop.liver.search import FrameSearch, LocalSearch
 from intraop.liver.search.ranking import CHANCE, apart_mm
 from intraop.liver.search.refine import Prior
@@ -31,6 +31,10 @@ ANY_START = np.diag(np.r_[np.diag(ANY_BREATH)[:3], [40.0**2] * 3])
 _SEARCHABLE = 0.33
 """A frame with a smaller `vessel_amount` is not worth a search everywhere."""
 _SAME_MM = 4.0
+_MISFIT = np.diag([0, 0, 0, 2.0, 2.0, 2.0])
+"""A frame that agrees poorly with the CT is further off than its outlines alone say, in mm²."""
+_BREATH = 14.0
+"""Breaths stay under this `surprise`."""
 _POINTS = (300, 80, 800)
 
 
@@ -94,7 +98,7 @@ class Follower:
         self._search, self._keyframes = search, Keyframes(anatomy, start, known)
         self._breathing, self._machine = BreathingModel(), StateMachine()
         self._home = np.zeros(6)
-        self._usual_score = 0.0
+        self._usual_score, self._registered = 0.0, bool(known.evidence.any())
         self._adopt(known)
 
     def predicted(self, time_s: float, reason: str | None = None) -> Belief:
@@ -111,7 +115,7 @@ class Follower:
         prior = self._prior(time_s)
         features = corrected(self.posterior, view, self._breath_mm(prior.mean))
         match = self._search.near(features, prior)
-        probability, amount = frame_probability(match, self._home), vessel_amount(match.vessel_mm)
+        probability, amount = self._probability(match), vessel_amount(match.vessel_mm)
         slipped = match.score < LIMITS.slip * self._usual_score or probability < 0.5
         if amount > _SEARCHABLE and (slipped or machine.phase != Phase.FOLLOWING):
             match, probability = self._look_everywhere(time_s, features, match, probability)
@@ -122,6 +126,7 @@ class Follower:
             return self.predicted(time_s, _why(match))
 
         covariance = self._breathing.correct(time_s, match.motion, match.information)
+        covariance = covariance + (1 - frame_probability(match, self._home)) * _MISFIT
         if np.degrees(np.linalg.norm(match.motion[:3])) > LIMITS.turn_deg:
             return self._belief(match.motion, covariance, MOVED)
         if machine.phase != Phase.FOLLOWING:
@@ -135,6 +140,10 @@ class Follower:
     def _adopt(self, posterior: Posterior) -> None:
         self.posterior = posterior
         self._search.bend(posterior.shape)
+
+    def _probability(self, match: Match) -> float:
+        expected = self._registered and surprise(match.motion, np.zeros(6)) < _BREATH
+        return frame_probability(match, self._home, LIMITS.registered * expected)
 
     def _prior(self, time_s: float) -> Prior:
         return Prior(self.posterior.model.pivot, *self._breathing.predict(time_s))
@@ -156,10 +165,10 @@ class Follower:
         far = self._search.anywhere(
             features, Prior(prior.pivot, prior.mean, prior.covariance + ANY_BREATH)
         )
-        chance = frame_probability(far, self._home)
+        chance = self._probability(far)
         if apart_mm(features, far.pose, near.pose) < _SAME_MM and far.score < near.score + 0.1:
             return near, chance
-        if chance > 0.5 and log_odds(chance) > log_odds(probability) + LIMITS.jump:
+        if chance > 0.8 and log_odds(chance) > log_odds(probability) + LIMITS.jump:
             if self._breathing.restart(time_s, far.motion):
                 self._keyframes.begin_again()
             self._machine.jumped()
@@ -167,7 +176,7 @@ class Follower:
         rivalled = replace(
             near, peak_ratio=near.score / max(far.score, CHANCE), scale_gain=far.scale_gain
         )
-        return near, frame_probability(rivalled, self._home)
+        return near, self._probability(rivalled)
 
 
 def corrected(posterior: Posterior, view: View, breath_mm: float) -> Features:

@@ -4,7 +4,7 @@ from copy import copy
 
 import numpy as np
 
-from intraop.geometry import Array, Coverage, Registration
+from intraop.geometry import Array, Coverage, Frame, Registration
 from intraop.liver.deformation.views import View
 from intraop.liver.features import LENGTH, POINT
 from intraop.liver.sweep import LEAST_VESSEL_MM, Sweep
@@ -12,10 +12,14 @@ from intraop.liver.sweep import LEAST_VESSEL_MM, Sweep
 _STEP_S, _MOST_VIEWS = 0.095, 200
 _CELL_MM, _NEEDED_CELLS, _NEEDED_DEG, _NEEDED_S = 10.0, 50, 25.0, 4.0
 """A first search is worth its time once this many cells show vessels, over this fan and time."""
+READ_AHEAD_S = 12.0
+"""A recording can be read ahead, so its first search waits for this much."""
 _PATIENCE_S = 8.0
-"""After this long it is made with whatever there is."""
+"""After this long a live search is made with whatever there is."""
 _RETRY_S, _RETRY_GROWTH, _LONGEST_RETRY_S = 3.0, 1.4, 20.0
 _SHOWN = 600
+_REPEATS = 3
+"""A frame grabber may repeat this many frames in a row with nothing wrong."""
 
 
 class Scan(Sweep):
@@ -26,6 +30,7 @@ class Scan(Sweep):
 
     _candidate: Registration | None = None
     _taken_s = -np.inf
+    _skipped = 0
     _scanned_s = _searched_s = _retry_s = 0.0
 
     @property
@@ -41,6 +46,11 @@ class Scan(Sweep):
         if sum(view.features.vessel_mm for view in views) < LEAST_VESSEL_MM:
             return False
         return self._scanned_s > _PATIENCE_S or min(self._shares(views)) >= 1
+
+    def add(self, frame: Frame) -> None:
+        before = len(self)
+        super().add(frame)
+        self._skipped = self._skipped + 1 if len(self) == before else 0
 
     def snapshot(self) -> Sweep:
         """The frames so far, which later ones leave alone. The next search is due a while later."""
@@ -60,7 +70,9 @@ class Scan(Sweep):
     def coverage(self) -> Coverage:
         views = self.views
         vessels, fan, time = shares = self._shares(views)
-        if not views or abs(self._taken_s - views[-1].time_s) > 1:
+        if self.check.left_out and (self._skipped > _REPEATS or not len(self)):
+            advice = self.check.left_out
+        elif not views or abs(self._taken_s - views[-1].time_s) > 1:
             advice = "Put the probe over the liver, below or between the right ribs."
         elif vessels < min(fan, 1):
             advice = "Scan across the large veins: the portal vein's fork and the hepatic veins."
@@ -76,7 +88,7 @@ class Scan(Sweep):
         some = views[:: len(views) // 30 + 1]
         return Coverage(
             min(*shares, 1.0),
-            advice if views or not self.check.left_out else self.check.left_out,
+            advice,
             _some([view.features.cells for view in some]),
             _some([view.features.vessels for view in some]),
             self._candidate.ct_from_reference if self._candidate else None,

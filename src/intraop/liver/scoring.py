@@ -29,6 +29,11 @@ def surface_amount(surface_mm: float) -> float:
     return surface_mm / (surface_mm + _HALF_SURFACE_MM)
 
 
+def surprise(motion: Array, home: Array) -> float:
+    """The squared distance between two motions, in standard deviations of a breath."""
+    return float((motion - home) ** 2 @ _PRECISION)
+
+
 def frame_terms(match: Match, home: Array) -> dict[str, float]:
     """``home`` is the motion around which the liver was last known to breathe."""
     vessels = vessel_amount(match.vessel_mm)
@@ -42,7 +47,7 @@ def frame_terms(match: Match, home: Array) -> dict[str, float]:
         "surface": surface,
         "surface_fit": surface * match.surface_fit,
         "outside": min(match.outside, 0.3),
-        "surprise": float(np.log1p((match.motion - home) ** 2 @ _PRECISION / 4)),
+        "surprise": float(np.log1p(surprise(match.motion, home) / 4)),
         "searched": float(searched),
         "lead": _lead(match) * searched,
         "scale_gain": min(match.scale_gain or 0.0, 0.3),
@@ -55,9 +60,9 @@ def sweep_terms(match: Match) -> dict[str, float]:
     return {"constant": 1.0, "score": match.score / most, "lead": _lead(match)}
 
 
-def frame_probability(match: Match, home: Array) -> float:
+def frame_probability(match: Match, home: Array, prior_log_odds: float = 0.0) -> float:
     """That a frame lies where the match puts it, to within what the breath and noise allow."""
-    return _probability("frame", frame_terms(match, home))
+    return _probability("frame", frame_terms(match, home), prior_log_odds)
 
 
 def sweep_probability(match: Match) -> float:
@@ -69,8 +74,8 @@ def _lead(match: Match) -> float:
     return float(np.log(min(max(match.peak_ratio, 0.5), 2.5)))
 
 
-def _probability(kind: str, terms: dict[str, float]) -> float:
-    log_odds = sum(weight * terms[name] for name, weight in _weights()[kind].items())
+def _probability(kind: str, terms: dict[str, float], log_odds: float = 0.0) -> float:
+    log_odds += sum(weight * terms[name] for name, weight in _weights()[kind].items())
     return float(1 / (1 + np.exp(-min(max(log_odds, -30), 30))))
 
 

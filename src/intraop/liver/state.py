@@ -38,6 +38,9 @@ class Thresholds:
         After plenty of vessels have matched nothing for this long, the registration is given up.
     slip
         A score that falls below this share of the usual one calls for a search everywhere.
+    registered
+        The log-odds that a match gains by lying within a breath of where a sweep put the liver.
+        The score is fitted for a start that nothing has confirmed.
     jump
         The log-odds by which a match elsewhere must beat the followed one to replace it.
     turn_deg
@@ -55,7 +58,8 @@ class Thresholds:
     coast_s: float = 2.0
     mismatch_s: float = 1.5
     slip: float = 0.7
-    jump: float = 2.0
+    registered: float = 2.0
+    jump: float = 3.5
     turn_deg: float = 9.0
 
 

@@ -153,7 +153,7 @@ def register_sweep(
     if sweep.sides.calibrated() is None:
         return Registration(False, 0.0, None, AMBIGUOUS)
     views = sorted((v for v in sweep.views if v.features.shows_liver), key=lambda v: v.time_s)
-    if not sweep.views:
+    if not len(sweep):
         registration = Registration(False, 0.0, None, "No frame of the sweep has a valid pose.")
     elif sum(view.features.vessel_mm for view in views) < LEAST_VESSEL_MM:
         reason = "The sweep shows too few vessels. Sweep slowly across the large veins."

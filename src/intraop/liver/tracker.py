@@ -123,7 +123,7 @@ class LiverTracker:
         self._known = prior.prior()
         if warp and start.equations:
             learned = Model(nodes, self._pivot, Equipment(calibration_error_mm), kernel)
-            self._known = Posterior(learned, *start.equations)
+            self._known = Posterior.stored(learned, *start.equations)
             if lag_ms is not None:
                 self._known = self._known.forgetting([LAG], prior)
         self.reset()

@@ -9,6 +9,7 @@ from intraop.io.plus.calibration import read_calibration_error
 from intraop.io.results import transforms
 from intraop.io.sources import is_path
 from intraop.liver.deformation.model import Equipment
+from intraop.liver.scan import READ_AHEAD_S
 from intraop.liver.targets import target_points
 from intraop.report.page import Section
 from intraop.report.sweep import sweep_section
@@ -23,8 +24,6 @@ REGISTRATION = (
     "registration-deformable.tfm",
     "registration.dcm",
 )
-_FIRST_SEARCH_S = 12.0
-"""A recording can be read ahead, so its first search waits for more than a live one does."""
 
 
 class Patient:
@@ -92,7 +91,7 @@ class Patient:
         with job.progress.stage("Searching the CT for the recording"):
             for number, frame in enumerate(run, 1):
                 scan.add(frame)
-                if number == len(run) or (scan.scanned_s > _FIRST_SEARCH_S and scan.due):
+                if number == len(run) or (scan.scanned_s > READ_AHEAD_S and scan.due):
                     sweep = scan.snapshot()
                     if (registration := self.register(sweep)).ok:
                         break

@@ -124,6 +124,16 @@ class Posterior:
     information: Array
     evidence: Array
 
+    @classmethod
+    def stored(cls, model: Model, information: Array, evidence: Array) -> "Posterior":
+        """From a registration's equations, which are checked."""
+        posterior = cls(model, information, evidence)
+        try:
+            _ = posterior.mean
+        except ValueError as error:  # Of the wrong size, or not positive definite.
+            raise InputError("The registration's equations are damaged. Register again.") from error
+        return posterior
+
     @property
     def mean(self) -> Array:
         return self._solved[0]
