@@ -67,28 +67,31 @@ def _arrived(target) -> bool:
     return abs(target.needle_ahead_mm) < 0.7 and target.needle_miss_mm < 1.2
 
 
-def insertions(exam: Exam, count: int) -> list[tuple[float, float]]:
-    """For each needle in turn, its tip's distance from the true target, and the time that it took.
+def insertions(exam: Exam, count: int) -> list[tuple[float, float, float]]:
+    """For each needle in turn, its tip's distance from the true target, the time that it took, and
+    the tracker's own error at that target.
 
     One that has not arrived in time, or whose sweep was refused, is infinitely far.
     """
     anatomy, targets = Anatomy(exam.liver, exam.vessels), exam.targets(count)
     registration = register_sweep(exam.sweep, anatomy)
     if not registration.ok:
-        return [(np.inf, PATIENCE_S)] * count
+        return [(np.inf, PATIENCE_S, np.nan)] * count
     tracker = LiverTracker(anatomy, registration, targets=targets)
     guide, rng = NeedleGuide(anatomy, NAME), np.random.default_rng(exam.seed)
     frames, results = iter(range(len(exam.frames))), []
     for number in range(count):
-        operator, result = Operator(exam, number, rng), (np.inf, PATIENCE_S)
+        operator, result = Operator(exam, number, rng), (np.inf, PATIENCE_S, np.nan)
         exam.frames.needle = lambda time_s, operator=operator: operator.pose()
         for step, index in zip(range(round(PATIENCE_S * FPS)), frames, strict=False):
             frame = exam.frames[index]
-            if operator.react(guide.update(frame, tracker.update(frame))):
+            estimate = guide.update(frame, tracker.update(frame))
+            if operator.react(estimate):
                 tip = apply(exam.reference_from_room, operator.pose()[:3, 3])
                 now = index + exam.realism.lag_s * FPS  # The liver has moved on since the image.
                 true = exam.frames.locate(now, targets)[number]
-                result = float(np.linalg.norm(tip - true)), step / FPS
+                shown = estimate.targets[number].reference_mm
+                result = np.linalg.norm(tip - true), step / FPS, np.linalg.norm(shown - true)
                 break
         results.append(result)
     return results
@@ -110,13 +113,14 @@ def main(data: Path, split: str, windows: int, needles: int) -> None:
         length = round(needles * PATIENCE_S * FPS)
         for exam in patient.exams(windows, frames=length, sweep_frames=55, fps=FPS, needle=True):
             results += (found := insertions(exam, needles))
-            print(patient.name, *(f"{mm:.1f} mm in {s:.0f} s;" for mm, s in found), flush=True)
-    errors, seconds = np.array(results).T
+            print(patient.name, *(f"{mm:.1f} mm in {s:.0f} s;" for mm, s, _ in found), flush=True)
+    errors, seconds, tracking = np.array(results).T
     arrived = np.isfinite(errors)
     print(
         f"{(errors <= SUCCESS_MM).sum()} of {len(errors)} within {SUCCESS_MM:g} mm. "
         f"{arrived.sum()} arrived, in a median of {np.median(seconds[arrived]):.0f} s: "
-        f"mean {errors[arrived].mean():.2f} mm, worst {errors[arrived].max():.2f} mm."
+        f"mean {errors[arrived].mean():.2f} mm, worst {errors[arrived].max():.2f} mm. "
+        f"The target was then shown a mean of {np.nanmean(tracking):.2f} mm from where it was."
     )
 
 

@@ -92,7 +92,10 @@ def test_it_says_when_in_the_breath_the_target_lies_on_the_line(tubes):
     line = estimate_to_json(estimates[-1])
     assert estimate_to_json(estimate_from_json(json.loads(json.dumps(line)))) == line
     assert at(12.55, Status.UNCERTAIN).targets[0].needle_wait_s is None
-    assert at(20.0).targets[0].needle_wait_s is None
+    # A part of each breath may be uncertain. Only losing the liver makes it forget the others.
+    assert at(15.0).targets[0].needle_best_miss_mm == pytest.approx(2, abs=0.05)
+    at(15.05, Status.LOST)
+    assert at(15.1).targets[0].needle_best_miss_mm is None
 
 
 def test_the_simulated_needle_shines_where_it_is_tracked_and_the_tumour_shows():

@@ -26,7 +26,7 @@ _PATH_MM = 100.0
 """How far ahead the path is looked at when there is no target."""
 
 _MEMORY_S, _LEAST_MEMORY_S = 15.0, 5.0
-_STEP_S = 0.1
+_STEP_S, _GAP_S = 0.1, 0.5
 _LEAST_SWING_MM = 3.0
 _MATCHED_STEPS, _FORECAST_STEPS = 10, 25
 _AS_GOOD_MM = 1.0
@@ -119,12 +119,14 @@ class _Breaths:
 
     def add(self, estimate: LiverEstimate) -> None:
         time_s = estimate.time_s
-        if estimate.status != Status.OK or not estimate.targets or time_s is None:
+        if time_s is None:
             return
-        # After a gap the breath's course is unknown, and the patient may have moved.
-        if self._times and not 0 <= time_s - self._times[-1] < 1:
+        # While the liver was lost, the patient may have moved.
+        if estimate.status == Status.LOST or (self._times and time_s < self._times[-1]):
             self._times.clear()
             self._places.clear()
+        if estimate.status != Status.OK or not estimate.targets:
+            return
         self._times.append(time_s)
         self._places.append(np.array([target.reference_mm for target in estimate.targets]))
         while time_s - self._times[0] > _MEMORY_S:
@@ -139,7 +141,7 @@ class _Breaths:
             return needle, targets
         places = self._evenly_spaced()
         depth_mm = -places[:, 0] @ ct_from_reference[2, :3]  # Breathing in, toward the feet.
-        ordered = np.sort(depth_mm)
+        ordered = np.sort(depth_mm[np.isfinite(depth_mm)])
         out, full = ordered[len(ordered) // 20], ordered[-len(ordered) // 20]
         if full - out < _LEAST_SWING_MM:
             return needle, targets
@@ -148,27 +150,31 @@ class _Breaths:
         # The breath is expected to go on as it did after the past second most like this one.
         seconds = np.lib.stride_tricks.sliding_window_view(breath, _MATCHED_STEPS)
         unlike = np.square(seconds[:-_FORECAST_STEPS] - seconds[-1]).sum(axis=1)
-        alike = int(unlike.argmin()) + _MATCHED_STEPS - 1
+        alike = int(np.nanargmin(unlike)) + _MATCHED_STEPS if np.isfinite(unlike).any() else None
         timed = []
         for target, misses in zip(targets, _along_and_across(needle, places)[1].T, strict=True):
-            close = misses <= misses.min() + _AS_GOOD_MM
-            coming = np.flatnonzero(np.r_[close[-1], close[alike + 1 :]])
+            best = np.nanargmin(misses)
+            close = misses <= misses[best] + _AS_GOOD_MM
+            coming = np.flatnonzero(np.r_[close[-1], close[alike or len(close) :]])
             timed.append(
                 replace(
                     target,
-                    needle_best_miss_mm=float(misses.min()),
-                    needle_best_breath=float(breath[misses.argmin()]),
+                    needle_best_miss_mm=float(misses[best]),
+                    needle_best_breath=float(breath[best]),
                     needle_wait_s=float(coming[0] * _STEP_S) if len(coming) else None,
                 )
             )
         return replace(needle, breath=float(breath[-1])), tuple(timed)
 
     def _evenly_spaced(self) -> Array:
-        """Places ``[step, target, xyz]``, of which the last is the latest."""
+        """Places ``[step, target, xyz]``, of which the last is the latest. NaN in a gap."""
         times, places = np.array(self._times), np.array(self._places)
         steps = np.arange(times[-1], times[0], -_STEP_S)[::-1]
         columns = [np.interp(steps, times, each) for each in places.reshape(len(times), -1).T]
-        return np.column_stack(columns).reshape(len(steps), -1, 3)
+        places = np.column_stack(columns).reshape(len(steps), -1, 3)
+        after = np.searchsorted(times, steps).clip(1, len(times) - 1)
+        places[(np.diff(times)[after - 1] > _GAP_S) & (steps < times[-1])] = np.nan
+        return places
 
 
 def _along_and_across(needle: NeedleEstimate, points: Array) -> tuple[Array, Array]:
