@@ -17,6 +17,7 @@ from .io import read_volume as read_volume
 from .liver import Anatomy as Anatomy
 from .liver import LiverTracker as LiverTracker
 from .liver import NeedleGuide as NeedleGuide
+from .liver import Sweep as Sweep
 from .liver import register_sweep as register_sweep
 from .wire import WireTracker as WireTracker
 from .workflows.batch.study import Study as Study

@@ -117,5 +117,5 @@ def test_a_client_that_reads_again_soon_reaches_the_newest():
 
 
 def test_a_port_in_use():
-    with Server(0) as server, pytest.raises(InputError, match=f"{server.port}.*--port"):
+    with Server(0) as server, pytest.raises(InputError, match=f"{server.port}.*`port`"):
         Server(server.port)
