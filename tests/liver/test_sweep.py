@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from intraop import Anatomy, Frame, InputError, register_sweep
+from intraop import Anatomy, Frame, InputError, LiverTracker, register_sweep
 from intraop.geometry.transforms import apply
 from intraop.liver import Sweep, compound
 from intraop.simulate.ultrasound import generate_liver
@@ -13,6 +13,11 @@ def test_a_sweep_is_placed_with_no_start(anatomy, exam, sweep):
     registration = register_sweep(sweep, anatomy)
     assert registration.ok
     assert exam.sweep_error_mm(registration.ct_from_reference) < 1.5
+    whole, matrix = (
+        LiverTracker(anatomy, start, targets=exam.target).update(exam.frames[0]).targets[0]
+        for start in (registration, registration.ct_from_reference)
+    )
+    assert matrix.error_mm == whole.error_mm  # The matrix has brought the deformation along.
 
 
 def test_another_patient_is_not_ok(sweep):
