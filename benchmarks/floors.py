@@ -19,6 +19,9 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import intraop  # noqa: F401 (It switches off ONNX Runtime's telemetry.)
+
+# isort: split
 import cv2
 import numba
 import numpy as np
@@ -96,7 +99,7 @@ def wire_stages() -> list[Stage]:
         Stage(
             "Body", chain, "_viterbi", FLOATS, lambda _, links, first: 18 * len(links) * first.size
         ),
-        Stage("Ends", trace, "_beam", FLOATS, lambda *a: 30 * 24 * 7 * len(a[4])),
+        Stage("Ends", trace, "_beam", FLOATS, lambda *a: 40 * 24 * 9 * len(a[3])),
     ]
 
 

@@ -11,50 +11,58 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from benchmarks.wire_cases import LOW_DOSE, MOVING_CLUTTER, STILL, USUAL, VARIED, Cases, Labelled
+from benchmarks.wire_cases import (
+    LOW_DOSE,
+    MOVING_CLUTTER,
+    STILL,
+    TWO_WIRES,
+    USUAL,
+    VARIED,
+    Cases,
+    Labelled,
+)
 from benchmarks.wire_peers import active_contour, optical_flow
+from benchmarks.wire_real import Label, Trial
 from intraop.geometry import Curve, Frame, Method, Status, WireEstimate
 from intraop.models import shipped
 from intraop.wire import METRICS, Summary, WireTracker, compare, enhance, motion_signals, track_run
-from intraop.wire.analysis.metrics import is_found
+from intraop.wire.analysis.metrics import is_found, is_reversed
 from intraop.wire.preprocess import local_contrast, sample
 from intraop.wire.search.paper import Detectors, Settings, follow_paper
 
 Row = Sequence[object]
 Errors = list[dict[str, float]]
+Outcome = tuple[bool, bool, float]  # right, ok, confidence
+TRUST = "Right, %", "Right and `ok`, %", "`ok` but wrong, %"
 COLUMNS = "Curve, px", "Body, px", "Wire tip, px", "Catheter tip, px", "Missed, %", "False, %"
 
 
 def tracking(cases: Cases) -> Iterator[Row]:
     """From the true curve in the first frame, which is not counted."""
-    statuses = "`ok`, %", "Of those, over 3 px, %", "Of those, tip over 15 px, %", "Lost, %"
-    yield "Runs", *COLUMNS, "Median curve, px", *statuses
+    yield "Runs", *COLUMNS, "Median curve, px", *TRUST
     rows: list[tuple[str, Iterable[Labelled], Method]] = [
-        ("Simulated, 15 fps", cases.simulated(USUAL), "default"),
-        ("Simulated, low dose, 7.5 fps", cases.simulated(LOW_DOSE), "default"),
-        ("Simulated, 15 fps, clutter moves too", cases.simulated(MOVING_CLUTTER), "default"),
-        ("Simulated, varied systems", cases.simulated(VARIED), "default"),
-        ("Simulated, varied systems, nearly still", cases.simulated(STILL), "default"),
-        ("Simulated, 15 fps, `--method paper`", cases.simulated(USUAL), "paper"),
-        ("Real", [cases.real()], "default"),
-        ("Real, noise of 12 grey levels", [cases.real(12)], "default"),
-        ("Real, `--method paper`", [cases.real()], "paper"),
+        ("15 fps", cases.simulated(USUAL), "default"),
+        ("Played backwards", (run.backwards() for run in cases.simulated(USUAL)), "default"),
+        ("Clutter moves too", cases.simulated(MOVING_CLUTTER), "default"),
+        ("Low dose, 7.5 fps", cases.simulated(LOW_DOSE), "default"),
+        ("Two crossing wires", cases.simulated(TWO_WIRES), "default"),
+        ("Varied", cases.simulated(VARIED), "default"),
+        ("Varied, nearly still", cases.simulated(STILL), "default"),
+        ("15 fps, `--method paper`", cases.simulated(USUAL), "paper"),
     ]
+    every = []
     for name, runs, method in rows:
-        pairs = [
-            p for run in runs for p in zip(_tracked(run, method)[1:], run.truth[1:], strict=True)
+        trials = [
+            _trial(run, n, estimate)
+            for run in runs
+            for n, estimate in enumerate(_tracked(run, method))
+            if n and run.truth[n]
         ]
-        errors = [compare(estimate.curve, truth) for estimate, truth in pairs]
-        ok = [
-            e
-            for e, (estimate, _) in zip(errors, pairs, strict=True)
-            if estimate.status is Status.OK
-        ]
-        wrong = _percent(e["curve_px"] > 3 for e in ok)
-        wrong_tip = _percent(e["wire_tip_px"] > 15 for e in ok)
-        lost = _percent("curve_px" not in e for e in errors)
-        median = _summary(errors, "curve_px").median
-        yield name, *_means(errors), median, 100 * len(ok) / len(errors), wrong, wrong_tip, lost
+        errors = [compare(trial.estimate.curve, trial.label.curve) for trial in trials]
+        outcomes = [_outcome(trial) for trial in trials]
+        every += outcomes * (method == "default")
+        yield name, *_means(errors), _summary(errors, "curve_px").median, *_trust(outcomes)
+    yield from _calibration(every)
 
 
 def peers(cases: Cases) -> Iterator[Row]:
@@ -66,41 +74,36 @@ def peers(cases: Cases) -> Iterator[Row]:
 
 
 def finding(cases: Cases) -> Iterator[Row]:
-    """Percent of frames 90% right both ways, each on its own. Clicks are 3 px off (one σ)."""
-    yield "Runs", "Two clicks", "Unaided", "Unaided and `ok`", "Unaided, `ok` and over 3 px"
-    tracker, rng = WireTracker(), np.random.default_rng(0)
-    for name, runs, every in [
-        ("Simulated, 15 fps", cases.simulated(USUAL), 3),
-        ("Simulated, low dose", cases.simulated(LOW_DOSE), 3),
-        ("Simulated, varied systems", cases.simulated(VARIED), 3),
-        ("Real", [cases.real()], 1),
-        ("Real, noise of 12 grey levels", [cases.real(12)], 1),
-    ]:
-        rows = []
-        for run in runs:
-            for frame, truth in zip(run.frames[::every], run.truth[::every], strict=True):
-                tracker.reset(ends=rng.normal(truth.points[[0, -1]], 3).clip(0, 511))
-                clicked = compare(tracker.update(frame).curve, truth)
-                tracker.reset()
-                estimate = tracker.update(frame)
-                unaided, ok = compare(estimate.curve, truth), estimate.status is Status.OK
-                rows.append(
-                    (is_found(clicked), is_found(unaided), ok, ok and unaided["curve_px"] > 3)
-                )
-        yield name, *(100 * np.mean(rows, axis=0))
+    """Every fifth frame on its own. Clicks are 3 px off (one σ)."""
+    yield "Runs", "Start", *TRUST
+    tracker, rng, every = WireTracker(), np.random.default_rng(0), []
+    for name, conditions in ("15 fps", USUAL), ("Low dose", LOW_DOSE), ("Varied", VARIED):
+        outcomes: dict[str, list[Outcome]] = {"Unaided": [], "Two clicks": []}
+        for run in cases.simulated(conditions):
+            for n in range(0, len(run.frames), 5):
+                clicks = rng.normal(run.truth[n].points[[0, -1]], 3).clip(0, 511)
+                for found, ends in zip(outcomes.values(), (None, clicks), strict=True):
+                    tracker.reset(ends=ends)
+                    found.append(_outcome(_trial(run, n, tracker.update(run.frames[n]))))
+        for start, found in outcomes.items():
+            every += found
+            yield name, start, *_trust(found)
+    yield from _calibration(every)
 
 
 def absence(cases: Cases) -> Iterator[Row]:
-    """Frames that have no wire, searched unaided."""
+    """Frames in which the wire that is wanted is not there."""
     yield "Runs", "Frames", "`ok`", "`uncertain`"
-    injection, *backgrounds = cases.real_without_wire()
-    simulated = (cases.case(n, replace(USUAL, wire=False))[::3] for n in range(cases.runs))
-    for name, runs in [
-        ("Real injection, another system", [injection]),
-        ("Real backgrounds", backgrounds),
-        ("Simulated catheter, leads and contrast", simulated),
+    alone, with_another = [], []
+    for number in range(cases.runs):
+        alone += track_run(cases.case(number, replace(USUAL, wire=False))[::3], {})
+        both, other = (cases.case(number, replace(TWO_WIRES, wire=on)) for on in (True, False))
+        with_another += _tracked(Labelled(both[:8] + other[8:18], both.truth))[8:]
+    for name, estimates in [
+        ("A catheter, leads and contrast, searched unaided", alone),
+        ("Ours has gone, and a wire that crossed it stays", with_another),
     ]:
-        statuses = [estimate.status for run in runs for estimate in track_run(run, {})]
+        statuses = [estimate.status for estimate in estimates]
         yield name, len(statuses), statuses.count(Status.OK), statuses.count(Status.UNCERTAIN)
 
 
@@ -217,6 +220,34 @@ def _tracked(run: Labelled, method: Method = "default") -> list[WireEstimate]:
     return list(track_run(run.frames, {0: run.truth[0]}, method=method))
 
 
+def _trial(run: Labelled, index: int, estimate: WireEstimate) -> Trial:
+    truth, (start, tip) = run.truth[index], run.tips_in_view[index]
+    if estimate.curve and not (start or tip) and is_reversed(estimate.curve, truth):
+        truth = truth.reversed()  # With both ends outside, no direction is promised.
+    label = Label(truth, "seen" if tip else "outside")
+    return Trial("", "", run.frames[index].image, label, estimate)
+
+
+def _outcome(trial: Trial) -> Outcome:
+    return not trial.fault(), trial.ok, trial.estimate.confidence
+
+
+def _trust(outcomes: Sequence[Outcome]) -> list[float]:
+    right, ok, _ = np.array(outcomes).T
+    return [100 * share.mean() for share in (right, right * ok, (1 - right) * ok)]
+
+
+def _calibration(outcomes: Sequence[Outcome]) -> Iterator[Row]:
+    """A second table: how often the frames in each fifth of the range of confidence are right."""
+    right, _, confidence = np.array(outcomes).T
+    fifths = np.minimum(5 * confidence, 4).astype(int)
+    yield ()
+    yield "Confidence", "Frames", "Mean confidence, %", "Right, %"
+    for fifth in np.unique(fifths):
+        held, name = fifths == fifth, f"{fifth / 5:g} to {(fifth + 1) / 5:g}"
+        yield name, held.sum(), 100 * confidence[held].mean(), 100 * right[held].mean()
+
+
 def _any_found(estimates: Sequence[WireEstimate], truth: Sequence[Curve]) -> bool:
     pairs = zip(estimates, truth, strict=True)
     return any(e.status is Status.OK and is_found(compare(e.curve, t)) for e, t in pairs)
@@ -240,10 +271,6 @@ def _means(errors: Errors) -> list[float]:
     return [_summary(errors, name).mean for name in METRICS]
 
 
-def _percent(flags: Iterable[bool]) -> float:
-    return 100 * float(np.mean(list(flags)))
-
-
 SECTIONS = {
     section.__name__: section
     for section in (tracking, peers, finding, absence, recovery, drift, uses, table1, figure8)
@@ -260,11 +287,13 @@ def main() -> None:
         parser.error(f"there is no section {', '.join(unknown)}")
     for name in arguments.sections or SECTIONS:
         print(f"\n## {name}\n\n{SECTIONS[name].__doc__}\n")
-        for number, row in enumerate(SECTIONS[name](Cases(arguments.data, runs=arguments.runs))):
+        heading = True
+        for row in SECTIONS[name](Cases(arguments.data, runs=arguments.runs)):
             cells = (f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in row)
-            print("|", " | ".join(cells), "|", flush=True)
-            if number == 0:
+            print(f"| {' | '.join(cells)} |" if row else "", flush=True)
+            if heading:
                 print("|" + "---|" * len(row))
+            heading = not row  # An empty row comes before another table.
 
 
 if __name__ == "__main__":

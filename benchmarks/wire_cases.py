@@ -17,6 +17,7 @@ LOW_DOSE = Conditions(fps=7.5, dip_over_noise=(1, 2))
 VARIED = Conditions(fps=15, dip_over_noise=(2, 8), varied=True)
 MOVING_CLUTTER = replace(USUAL, clutter_motion=1.0)
 STILL = replace(VARIED, motion=0.02)
+TWO_WIRES = replace(USUAL, second_wire=True)
 _BEFORE_CONTRAST = 3  # frames at the start of each real background
 
 
@@ -24,6 +25,11 @@ _BEFORE_CONTRAST = 3  # frames at the start of each real background
 class Labelled:
     frames: Sequence[Frame]
     truth: Sequence[Curve | None]
+    tips_in_view: Sequence[tuple[bool, bool]] = ()
+
+    def backwards(self) -> "Labelled":
+        frames = [replace(frame, index=n) for n, frame in enumerate(self.frames[::-1])]
+        return Labelled(frames, self.truth[::-1], self.tips_in_view[::-1])
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,7 @@ class Cases:
     def simulated(self, conditions: Conditions) -> Iterator[Labelled]:
         for number in range(self.runs):
             case = self.case(number, conditions)
-            yield Labelled(list(case.frames), case.truth)
+            yield Labelled(list(case.frames), case.truth, case.tips_in_view)
 
     def real(self, noise: float = 0.0) -> Labelled:
         """The clinical run, with Gaussian noise of this many grey levels added."""
@@ -68,6 +74,3 @@ class Cases:
             for f in run
         ]
         return Labelled(frames, [truth[index] for index in range(len(frames))])
-
-    def real_without_wire(self) -> list[Sequence[Frame]]:
-        return [read(self.data / "xray" / "formats" / "injection_no_wire.dcm"), *self.backgrounds]

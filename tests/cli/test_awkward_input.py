@@ -81,7 +81,8 @@ def test_an_edge_or_a_blank_frame_is_never_a_wire(tmp_path, shape):
     edge = Curve([[56, 150], [56, 400]]).resampled(5).points
     run = save(dicom(pixels.astype(np.uint8)), tmp_path / "run.dcm")
     estimates = track(run, start(tmp_path, edge) if shape == "collimated" else None)
-    assert [estimate.status for estimate in estimates].count("ok") == 0
+    measured = estimates[shape == "collimated" :]  # A drawn frame is accepted as drawn.
+    assert [estimate.status for estimate in measured].count("ok") == 0
 
 
 def test_a_liver_case_in_other_forms(demo, tmp_path):

@@ -7,14 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from intraop.geometry import Curve, Status
+from intraop.geometry import Curve
 from intraop.wire.analysis.metrics import compare
-from intraop.wire.maps import Evidence, to_pixels
-from intraop.wire.scoring.assessment import Candidate, assess
+from intraop.wire.field_edge import to_field_edge
+from intraop.wire.maps import NEAR_END, ORIENTATION_GAIN, Evidence, to_pixels
 from intraop.wire.search.default.chain import shift_chain, shift_whole
 from intraop.wire.search.default.find import find, find_between
 from intraop.wire.search.default.follow import follow
-from intraop.wire.state import recovered
 
 CELLS = to_pixels(np.stack(np.meshgrid(np.arange(128.0), np.arange(128.0)), axis=-1))
 IMAGE = np.pad(np.full((254, 254), 100, np.uint8), 1)
@@ -27,10 +26,21 @@ def bell(distance, sigma):
     return (0.9 * np.exp(-0.5 * (distance / sigma) ** 2)).reshape(128, 128).astype(np.float32)
 
 
-def drawn(curve):
-    line = bell(curve.resampled(4).project(CELLS)[0], 1.6)
-    tips = (bell(np.linalg.norm(CELLS - end, axis=-1), 2.2) for end in curve.points[[0, -1]])
-    return Evidence(line, line, *tips, IMAGE, np.zeros((256, 256), np.float32))
+def drawn(curve, *leads):
+    """The maps of a wire, and of other lines that look just like it but have no tips."""
+    lines, turns = [], []
+    for each in (curve.resampled(4), *(lead.resampled(4) for lead in leads))[::-1]:
+        distance, arc = each.project(CELLS)
+        lines.append(bell(distance, 1.6))
+        heading = (each.at(arc + 2) - each.at(arc - 2)) @ [1, 1j]
+        turns.append(np.exp(2j * np.angle(heading)).reshape(128, 128))
+    line = np.max(lines, axis=0)
+    turn = ORIENTATION_GAIN * np.average(turns, 0, np.array(lines) + 1e-9)
+    tips = [bell(np.linalg.norm(CELLS - end, axis=-1), 2.2) for end in curve.points[[0, -1]]]
+    near = np.exp(np.array([-arc, arc - curve.length]) / NEAR_END).reshape(2, 128, 128)
+    orientation = np.float32([turn.real, turn.imag])
+    contrast = np.zeros((256, 256), np.float32)
+    return Evidence(line, line, *tips, 0 * line, *np.float32(near), orientation, IMAGE, contrast)
 
 
 def assert_same(curve, truth):
@@ -61,51 +71,29 @@ def test_the_tip_follows_a_push_or_a_pull(change):
 
 
 def test_a_loop_is_gone_round_once():
-    assert_same(find(ON_LOOP), LOOP)
-    assert_same(find_between(ON_LOOP, LOOP.points[[-1, 0]] + 3), LOOP)
+    assert_same(find(ON_LOOP)[0], LOOP)
+    assert_same(find_between(ON_LOOP, LOOP.points[[-1, 0]] + 3)[0], LOOP)
     assert_same(follow(Curve(LOOP.points + 6), ON_LOOP), LOOP)
 
 
-UPPER = Curve(np.column_stack([np.linspace(30, 230, 99), 40 + 8 * np.sin(np.linspace(0, 3, 99))]))
-LOWER = Curve(UPPER.points + np.array([0, 150]))
+@pytest.mark.parametrize("angle", [0.7, 1.0, 1.5])
+def test_a_longer_line_across_the_wire_is_not_turned_onto(angle):
+    along = np.linspace(-125, 125, 99)[:, None] * [np.cos(angle), np.sin(angle)]
+    evidence = drawn(ARC, Curve(np.add(along, (128, 110))))
+    assert compare(find(evidence)[0], ARC)["false_pct"] == 0
+    assert compare(follow(Curve(ARC.points + 5), evidence), ARC)["false_pct"] == 0
 
 
-def test_a_half_hidden_wire_is_not_given_up_for_a_lead():
-    wire, lead = drawn(UPPER), drawn(LOWER)
-    line = np.maximum(wire.guidewire * (CELLS[..., 0] < 130), 0.8 * lead.guidewire)
-    evidence = replace(wire, guidewire=line, metal=line, wire_tip=0 * line)
-    followed, last = assess(UPPER, evidence, True), assess(UPPER, wire, True)
-    assert (last.status, followed.status) == (Status.OK, Status.UNCERTAIN)
-    assert recovered(followed, last, evidence, new_view=False) is followed
+def test_the_direction_is_known_with_no_tip_in_view():
+    evidence = replace(ON_ARC, catheter_tip=0 * ON_ARC.metal, wire_tip=0 * ON_ARC.metal)
+    assert np.hypot(*(find(evidence)[0].points[0] - ARC.points[0])) < 10
 
 
-def test_a_half_hidden_wire_is_given_up_for_a_second_one_only_in_a_new_view():
-    second = drawn(Curve(LOWER.points[:70]))
-    faint = 0.15 * drawn(UPPER).guidewire
-    line = np.maximum(second.guidewire, faint)
-    evidence = replace(second, guidewire=line, metal=line)
-    followed, last = assess(UPPER, evidence, True), assess(UPPER, drawn(UPPER), True)
-    assert followed.status is Status.UNCERTAIN
-    assert recovered(followed, last, evidence, new_view=False) is followed
-    assert recovered(followed, last, evidence, new_view=True).ok
-
-
-def test_a_plain_wire_elsewhere_replaces_one_that_has_gone():
-    found = recovered(Candidate(), assess(UPPER, drawn(UPPER), True), ON_ARC, new_view=False)
-    assert found.ok
-    assert_same(found.curve, ARC)
-
-
-def test_a_piece_of_the_wire_is_not_ok():
-    piece = Curve(LOOP.at(np.linspace(0.3 * LOOP.length, 0.6 * LOOP.length, 50)))
-    assert assess(LOOP, ON_LOOP, expected=True).ok
-    assert assess(piece, ON_LOOP, expected=True).status is Status.UNCERTAIN
-
-
-def test_a_wire_with_no_tip_in_view_is_followed_from_border_to_border():
-    across = Curve(np.column_stack([np.linspace(0, 255, 99), UPPER.points[:, 1]]))
-    evidence = drawn(across)
-    evidence = replace(evidence, catheter_tip=0 * evidence.metal, wire_tip=0 * evidence.metal)
-    curve = follow(Curve(across.points[4:-4]), evidence)
-    assert assess(curve, evidence, expected=True).ok
-    assert curve.points[[0, -1], 0] == pytest.approx([0, 255], abs=5)
+@pytest.mark.parametrize("stop", [135, 175])
+def test_an_end_without_a_tip_is_moved_to_where_the_field_goes_dark(stop):
+    blade = np.float32(50 - 50 * np.tanh((np.arange(256) - 155) / 5)) + np.zeros(
+        (256, 1), np.float32
+    )
+    evidence = replace(ON_ARC, image=blade, wire_tip=0 * ON_ARC.metal)
+    curve = to_field_edge(Curve([[20, 30], [stop, 30]]).resampled(2), evidence)
+    assert curve.points[[0, -1], 0] == pytest.approx([20, 155], abs=3)

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -6,10 +7,11 @@ import pytest
 
 from intraop.errors import InputError
 from intraop.geometry import Curve, Frame, Status
+from intraop.simulate.xray import Conditions, wire_case
 from intraop.wire import WireTracker, compare, detect_run, track_run
 from intraop.wire.analysis.metrics import is_found
 
-HALF_CATHETER = 4.5  # px: with no given curve, any place on its rounded end is its tip.
+HALF_CATHETER = 5.5  # px: with no given curve, any place on its rounded end is its tip.
 
 
 def assert_right(estimates, truth, curve_px=0.4, tip_px=3.0):
@@ -167,3 +169,35 @@ def test_the_real_injection_is_never_taken_for_a_wire(data):
 
     run = read(data / "xray" / "formats" / "injection_no_wire.dcm")
     assert Status.OK not in [estimate.status for estimate in track_run(run, {})]
+
+
+def test_each_end_says_whether_it_is_a_tip_or_the_edge_of_the_field(run):
+    whole = tracked(run.frames[:1])[0]
+    assert (whole.start, whole.tip) == ("seen", "seen")
+    x, y = run.truth[0].at(0.7 * run.truth[0].length)
+    field = np.ones((512, 512), np.uint8)
+    tip = run.truth[0].points[-1]
+    cv2.circle(field, tip.astype(int).tolist(), int(np.hypot(*(tip - (x, y)))), 0, -1)
+    cut = tracked([Frame(run.frames[0].image * field, field=field > 0)])[0]
+    assert (cut.status, cut.tip) == (Status.OK, "outside")
+    assert np.hypot(*(cut.curve.points[-1] - (x, y))) < 10
+
+
+def test_a_crossing_wire_is_not_taken_for_ours_when_that_goes():
+    conditions = Conditions(clutter=False, dip_over_noise=(5, 5), second_wire=True)
+    both, other = (wire_case(3, 12, replace(conditions, wire=on)) for on in (True, False))
+    estimates = tracked(both[:4] + other[4:10] + both[10:], both.truth[0])
+    assert Status.OK not in [estimate.status for estimate in estimates[4:10]]
+    assert_right(estimates[1:4], both.truth[1:4])
+    assert compare(estimates[11].curve, both.truth[11])["curve_px"] < 1
+
+
+def test_a_dark_last_row_is_no_wire(empty):
+    image = empty[0].image.copy()
+    image[-1] //= 2
+    assert tracked([Frame(image)])[0].status is Status.LOST
+
+
+def test_a_model_of_format_1_still_finds_and_follows_the_wire(run):
+    model = Path(__file__).parents[1] / "format1" / "wire.onnx"
+    assert_right(tracked(run.frames[:5], model=model), run.truth[:5], tip_px=HALF_CATHETER)

@@ -44,6 +44,10 @@ class WireTrainOptions(TrainOptions):
         bool,
         Option("--no-wire", help="Runs without labels show no wire: draw simulated ones on them."),
     ] = False
+    vessels: Annotated[
+        Path | None,
+        Option(metavar="FOLDER", help="Angiograms in images/ and masks/, to draw wires along."),
+    ] = None
     method: Annotated[
         Literal["default", "paper"],
         Option(help="The default method's network, or the paper's boosting trees."),

@@ -11,17 +11,21 @@ from numpy.random import Generator
 from torch import nn
 
 from intraop.geometry import Array, Frame, Method, Status
+from intraop.models import Network
+from intraop.models.network import SCORED_FORMAT
 from intraop.train import unet
 from intraop.train.loop import fit
 from intraop.train.muon import Muon
 from intraop.train.wire_examples import Angiogram, LabelledRun, labelled, simulated
+from intraop.train.wire_score import EPISODES, fit_score, store
 from intraop.train.wire_targets import crops, loss, turned
 from intraop.wire.analysis.metrics import compare, is_found
-from intraop.wire.maps import EXIT, MAPS
+from intraop.wire.maps import EXIT, MAPS, WIRE_TIP
 from intraop.wire.preprocess import View
+from intraop.wire.scoring.score import Score
 from intraop.wire.tracker import WireTracker
 
-STEPS = 52_000
+STEPS = 46_500
 """What the shipped model had in all."""
 FINE_TUNING_STEPS = 1_000
 
@@ -29,7 +33,7 @@ _SHAPE = unet.Shape(2, MAPS, widths=[32, 64, 96, 128], depths=[1, 2, 2, 2], fold
 _BATCH = {128: 16, 224: 6}  # crops of each side in a batch: many places, or much context
 _CROPS = [128] * 5 + [224] * 2  # from each frame
 _REMEMBERED_BATCHES = 200
-_RATE, _RATE_FOR_NEW_MAPS, _FINE_TUNING_RATE = 0.006, 0.002, 0.0002
+_RATE, _RATE_FOR_NEW_MAPS, _FINE_TUNING_RATE = 0.006, 0.001, 0.0002
 
 
 def train(
@@ -44,6 +48,8 @@ def train(
     seed: int = 0,
 ) -> Iterator[tuple[int, float]]:
     """Train, yielding each step's number and loss, and write the model to ``out`` at the end.
+
+    Before that, its score is fitted, which for a model that is only fine-tuned stays near the old.
 
     Parameters
     ----------
@@ -80,8 +86,11 @@ def train(
 
     optimiser = Muon(network, rate, relative=start is not None)
     yield from fit(network, draw_batch, loss, optimiser, steps, checkpoint, seed)
-    unet.export(network, out, "wire")
+    unet.export(network, out, "wire", format=SCORED_FORMAT)
     unet.quantise(out, [draw_batch(np.random.default_rng(n))[0] for n in range(4)])
+    prior = Score.of(Network("wire", start)) if rate == _FINE_TUNING_RATE else None
+    count = min(steps // 3 + (3 if prior else 100), EPISODES)
+    store(fit_score(out, backgrounds, angiograms, count, prior, seed), out)
 
 
 def evaluate(
@@ -134,6 +143,9 @@ def _first_network(start: Path | None) -> tuple[unet.UNet, float]:
         grown = torch.zeros_like(network.state_dict()[name])
         grown[: len(weights[name])] = weights[name]
         weights[name] = grown
-    weights["head.bias"].view(MAPS, -1)[EXIT] = -7.0
+    # An exit looks somewhat like a wire's tip, so its map starts as a faint copy of that one.
+    for name, offset in ("head.weight", 0), ("head.bias", -2):
+        by_map = weights[name].view(MAPS, -1)
+        by_map[EXIT] = by_map[WIRE_TIP] + offset
     network.load_state_dict(weights)
     return network, _RATE_FOR_NEW_MAPS

@@ -12,6 +12,7 @@ from intraop.geometry import Array, Curve, Frame
 from intraop.models import Network
 from intraop.simulate.xray.anatomy import Anatomy
 from intraop.simulate.xray.detector import Detector
+from intraop.simulate.xray.routes import centre_lines
 from intraop.simulate.xray.scene import Conditions, Scene
 from intraop.simulate.xray.shapes import SIDE, log_uniform
 from intraop.wire.maps import look
@@ -100,6 +101,15 @@ class Example:
         return compressed(local_contrast(exposed(self.image, noise, gain), past))
 
 
+def angiogram(image: Array, mask: Array) -> Angiogram:
+    """From a picture of any size, and a mask of its vessels."""
+    image, mask = (
+        cv2.resize(each.astype(np.float32), (SIDE, SIDE), interpolation=cv2.INTER_AREA)
+        for each in (image, mask > 0)
+    )
+    return image, centre_lines(mask > 0.5)
+
+
 def simulated(
     rng: Generator,
     backgrounds: Sequence[Sequence[Frame]],
@@ -116,7 +126,7 @@ def simulated(
     anatomy = _background(rng, backgrounds, angiograms)
     if angiograms and conditions.varied and rng.random() < 0.22:
         image, vessels = angiograms[int(rng.integers(len(angiograms)))]
-        vessel = vessels[rng.integers(len(vessels))] if vessels else None
+        vessel = vessels[int(rng.integers(len(vessels)))] if vessels else None
         if rng.random() < 0.4:  # The wire is in the contrast of the vessel that it follows.
             conditions = replace(conditions, motion=0.02, contrast=False, subtracted=False)
             anatomy, with_past = lambda _: _grey(image), 0

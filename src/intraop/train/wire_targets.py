@@ -19,12 +19,12 @@ Crop = tuple[Tensor, Tensor, Tensor]
 """The network's input, its targets, and where the map of thin metal is known."""
 
 _LINE_WIDTH, _SPOT_WIDTH = 1.9, 2.5  # cells
-_WEIGHTS = torch.tensor([1, 0.5, 3, 3, 1.5])[:, None, None]
+_WEIGHTS = torch.tensor([1, 0.4, 4, 4, 2])[:, None, None]
 _POSITIVE = torch.tensor([2.0, 2, 4, 4, 4])[:, None, None]
 
 
 def targets(example: Example) -> Array:
-    """The maps ``[map, row, column]``, in cells. Both directions are unit vectors."""
+    """The maps ``[map, row, column]``, in cells. A sure orientation is a unit vector."""
     inside = example.inside[:: maps.CELL, :: maps.CELL]
     wanted = np.zeros((maps.MAPS, *inside.shape), np.float32)
 
@@ -40,22 +40,30 @@ def targets(example: Example) -> Array:
         mark(channel, [np.array([point, point]) for point in points], _SPOT_WIDTH)
     np.minimum(wanted, 1, out=wanted)
     wanted[: maps.EXIT] *= inside
-    wanted[maps.TOWARD_TIP] = _directions(example.wires, 1, inside.shape)
-    wanted[maps.ORIENTATION] = _directions(lines, 2, inside.shape)
+    nearness = [_nearness(wire, example.catheter_tips) for wire in example.wires]
+    wanted[[maps.PROXIMAL, maps.DISTAL]] = _spread(example.wires, nearness, inside.shape)
+    doubled = [np.exp(2j * np.angle(np.gradient(points @ [1, 1j]))) for points in lines]
+    vectors = [np.column_stack([each.real, each.imag]) for each in doubled]
+    wanted[maps.ORIENTATION] = _spread(lines, vectors, inside.shape)
     return wanted
 
 
-def _directions(lines: Sequence[Array], harmonic: int, shape: tuple[int, ...]) -> Array:
-    """The mean of cos and sin of ``harmonic`` times the heading of the lines near each cell."""
+def _nearness(wire: Array, catheter_tips: Sequence[Array]) -> Array:
+    """For each point, how near it is along the wire to the catheter, if any, and to the tip."""
+    arc = np.r_[0, np.hypot(*np.diff(wire, axis=0).T).cumsum()]
+    has_catheter = any((tip == wire[0]).all() for tip in catheter_tips)
+    return np.exp(np.column_stack([-arc, arc - arc[-1]]) / maps.NEAR_END) * (has_catheter, 1)
+
+
+def _spread(lines: Sequence[Array], values: Sequence[Array], shape: tuple[int, ...]) -> Array:
+    """Two maps that hold, near the lines, the mean of the two values at each of their points."""
     sums = np.zeros((*shape, 3), np.float32)
-    for points in lines:
-        turned = np.exp(1j * harmonic * np.angle(np.gradient(points @ [1, 1j])))
+    for points, pairs in zip(lines, values, strict=True):
         cells = np.rint(maps.to_cells(points)).astype(int)
         held = ((cells >= 0) & (cells < shape[::-1])).all(axis=1)
-        values = np.column_stack([turned.real, turned.imag, np.ones(len(points))])
-        np.add.at(sums, (cells[held, 1], cells[held, 0]), values[held])
-    x, y, count = cv2.split(cv2.GaussianBlur(sums, (5, 5), 0.8))
-    return np.array([x, y]) / (count + 1e-6)
+        np.add.at(sums, (cells[held, 1], cells[held, 0]), np.c_[pairs, np.ones(len(pairs))][held])
+    first, second, count = cv2.split(cv2.GaussianBlur(sums, (5, 5), 0.8))
+    return np.array([first, second]) / (count + 1e-6)
 
 
 def crops(rng: Generator, example: Example, sides: Sequence[int]) -> Iterator[Crop]:
@@ -95,9 +103,9 @@ def _places(example: Example, wanted: Array) -> list[tuple[float, Array, Array]]
     ridges = cv2.resize(ridges, None, fx=1 / 8, fy=1 / 8, interpolation=cv2.INTER_AREA)
     grid = 16 * np.argwhere(np.ones_like(ridges))[:, ::-1] + 8.0
     return [
-        in_field(0.2, example.catheter_tips),
+        in_field(0.3, example.catheter_tips),
         in_field(0.24, example.wire_tips),
-        in_field(0.08, example.exits),
+        in_field(0.2, example.exits),
         in_field(0.2, body),
         (0.13, body, crossings),
         (0.2, grid, ridges.ravel().astype(float) + 1e-9),
@@ -105,23 +113,17 @@ def _places(example: Example, wanted: Array) -> list[tuple[float, Array, Array]]
 
 
 def turned(rng: Generator, chosen: Sequence[Crop]) -> list[Array]:
-    """A batch, flipped and transposed at random, with the directions in its targets to match."""
+    """A batch, flipped and transposed at random, with the orientations in its targets to match."""
     images, wanted, known = (torch.stack(part).float() for part in zip(*chosen, strict=True))
-    x, y = maps.TOWARD_TIP.start, maps.TOWARD_TIP.start + 1
-    cos, sin = maps.ORIENTATION.start, maps.ORIENTATION.start + 1
     parts, (across, down, transposed) = [images, wanted, known], rng.random(3) < 0.5
-    for flipped, channel in (across, x), (down, y):
-        if flipped:
-            wanted[:, [channel, sin]] *= -1
-    if transposed:
-        wanted[:, [x, y]] = wanted[:, [y, x]]
-        wanted[:, cos] *= -1
+    signs = torch.tensor([-1.0 if transposed else 1.0, -1.0 if across != down else 1.0])
+    wanted[:, maps.ORIENTATION] *= signs[:, None, None]
     parts = [part.flip([3] * int(across) + [2] * int(down)) for part in parts]
     return [(part.transpose(2, 3) if transposed else part).contiguous().numpy() for part in parts]
 
 
 def loss(logits: Tensor, wanted: Tensor, known: Tensor) -> Tensor:
-    """Cross-entropy for the maps and for which way the tip lies; squared error for orientation."""
+    """Cross-entropy for each map but orientation, which has its squared error."""
     first = np.s_[:, : maps.EXIT + 1]
     errors = functional.binary_cross_entropy_with_logits(
         logits[first], wanted[first], _WEIGHTS, reduction="none", pos_weight=_POSITIVE
@@ -129,9 +131,11 @@ def loss(logits: Tensor, wanted: Tensor, known: Tensor) -> Tensor:
     total = errors.sum() - (errors[:, maps.METAL] * (1 - known[:, 0])).sum()
     on_line = wanted[:, maps.METAL] > 0.05
     given, wanted = (values.permute(0, 2, 3, 1)[on_line] for values in (logits, wanted))
-    # Along the wire, the vector toward the tip is the log odds that the tip lies that way.
-    toward = (given[:, maps.TOWARD_TIP] * wanted[:, maps.TOWARD_TIP]).sum(dim=1)
-    total += 0.8 * functional.softplus(-toward) @ wanted[:, maps.GUIDEWIRE]
+    ends = np.s_[:, maps.PROXIMAL : maps.DISTAL + 1]
+    errors = functional.binary_cross_entropy_with_logits(
+        given[ends], wanted[ends], reduction="none"
+    )
+    total += errors.sum(dim=1) @ wanted[:, maps.GUIDEWIRE]
     turn = given[:, maps.ORIENTATION] / maps.ORIENTATION_GAIN - wanted[:, maps.ORIENTATION]
-    total += 0.8 * turn.square().sum(dim=1) @ wanted[:, maps.METAL]
+    total += 0.6 * turn.square().sum(dim=1) @ wanted[:, maps.METAL]
     return 8 * total / on_line.numel()

@@ -1,124 +1,169 @@
-"""Follows one wire through frames of one framing, in working pixels."""
+"""One frame's work, in working pixels: look, propose, score and decide."""
 
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
-from intraop.geometry import Array, Curve, Frame, Status
+from intraop.geometry import Array, Curve, End, Frame, Status
 from intraop.models import Network
+from intraop.wire.identity import Kin
 from intraop.wire.maps import Evidence, look
 from intraop.wire.preprocess import RunningAverage, View
-from intraop.wire.scoring.assessment import Candidate, assess
+from intraop.wire.scoring.features import Context, Measured, measure
+from intraop.wire.scoring.score import Score
 from intraop.wire.search import Search
-from intraop.wire.search.default.field_exit import to_field_edge
+from intraop.wire.search.default.chain import shift_whole
 from intraop.wire.search.default.find import find, find_between, oriented
-from intraop.wire.search.default.follow import follow
-from intraop.wire.state import TrackState, checked_against, recovered
+from intraop.wire.search.default.follow import carried, follow
+from intraop.wire.state import Candidate, Track, Verdict
 
-_COASTING_FRAMES = 2
-_LONGEST_DOUBT = 60  # frames, after which any sound wire is taken, as in a new view
-_SEARCH_BELOW = 0.25  # Below this confidence, the whole frame is searched.
-_ANY_METAL_CONFIDENCE = 0.97  # at which a lead between two clicks is taken for the wire
+_ANOTHER_WIRE = 70.0  # pixels of unexplained wire, from which it is worth looking for a second
+_CENSUS_FRAMES = 12
+_SHORTEST = 15.0
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    candidate: Candidate
+    measured: Measured
 
 
 class Follower:
-    """Starts from a ``given`` curve, from a point near each of the wire's ``ends``, or unaided."""
+    """Follows one wire through views of one size.
+
+    It starts from the curve ``given`` for the first view, from a point near each of the wire's
+    ``ends``, or unaided.
+
+    Attributes
+    ----------
+    proposals
+        Those of the last view, from which a score can be fitted.
+    """
 
     def __init__(
         self,
         network: Network,
+        score: Score,
         search: Search,
         given: Curve | None = None,
         ends: Array | None = None,
     ) -> None:
-        self._network, self._search = network, copy(search)
+        self._network, self._score, self._search = network, score, copy(search)
         self._given, self._ends = given, ends
-        self._memory: TrackState | None = None
-        self._background = RunningAverage()
-        self._new_view = False  # Since the wire was last ok.
+        self.track, self._background = Track(), RunningAverage()
+        self._contrast = np.zeros((0, 0), np.float32)
+        self._clutter: Array | None = None
+        self._any_metal = False  # The user chose a line that the network takes for a lead.
+        self._since_census = _CENSUS_FRAMES
+        self.proposals: list[Proposal] = []
 
     def warm_up(self) -> None:
         """Compile and load everything, so that no frame has to wait for it."""
         image = np.random.default_rng(0).normal(120, 3, (320, 320))
         cv2.line(image, (80, 80), (240, 160), [90], 2)
-        evidence = look(self._network, View(Frame(image)))
-        curve = Curve([[80, 80], [240, 160]]).resampled(2)
-        find_between(evidence, curve.points[[0, -1]])
-        recovered(Candidate(), Candidate(curve), evidence, new_view=True)
+        view, curve = View(Frame(image)), Curve([[80, 80], [240, 160]]).resampled(2)
+        self._given = curve
+        self.update(view)
+        evidence = look(self._network, view)
+        self._scored(
+            find_between(evidence, curve.points[[0, -1]]) + self._anywhere(evidence), evidence
+        )
         self._search.follow(curve, evidence.contrast, evidence)
 
-    def update(self, view: View) -> Candidate:
+    def update(self, view: View) -> Verdict:
+        track = self.track
         view.background = self._background.before(view.image)
-        self._new_view |= view.background is None
+        if view.background is None:
+            track.new_view, self._clutter = track.trusted is not None, None
         if self._given is not None:
             return self._accept(view, self._given)
-        return self._find(view) if self._memory is None else self._follow(view, self._memory)
+        evidence = self._propose(view)
+        verdict = track.update([proposal.candidate for proposal in self.proposals])
+        if verdict.curve is None or track.unseen:
+            return verdict
+        self._contrast = evidence.contrast
+        if verdict.ok:
+            if self._ends is not None:
+                self._ends, self._any_metal = None, evidence.takes_for_a_lead(verdict.curve)
+            self._clutter = evidence.clutter_beside(verdict.curve)
+        return replace(verdict, curve=self._search.reported(verdict.curve))
 
-    def _accept(self, view: View, curve: Curve) -> Candidate:
+    def _propose(self, view: View) -> Evidence:
+        """Follow the wire, looking only near it; and unless that settles it, search the frame."""
+        track, curves = self.track, []
+        near = track.latest if track.trusted and not track.unsure else None
+        evidence = self._look(view, near)
+        self._since_census += 1
+        if track.latest:
+            curves = [self._search.follow(track.latest, self._contrast, evidence)]
+        if track.trusted:
+            self.proposals = self._scored(curves, evidence)
+            if any(map(self._suffices, self.proposals)):
+                return evidence
+        self._since_census = 0
+        evidence = self._look(view) if near else evidence
+        self.proposals = self._scored(curves + self._anywhere(evidence), evidence)
+        return evidence
+
+    def _suffices(self, followed: Proposal) -> bool:
+        """Other wires have to be known before ours is hidden, so now and then they are sought."""
+        due = self._since_census >= _CENSUS_FRAMES and followed.measured.unexplained > _ANOTHER_WIRE
+        return self.track.settles(followed.candidate) and not due
+
+    def _anywhere(self, evidence: Evidence) -> list[Curve]:
+        """Any wire at all, and the trusted shape wherever it now fits best."""
+        if self._ends is not None:
+            return find_between(evidence, self._ends)
+        curves, trusted = find(replace(evidence, clutter=None)), self.track.trusted
+        if trusted:
+            curves.append(carried(trusted, evidence))
+        if trusted and (self.track.unsure or self.track.new_view):
+            curves.append(follow(shift_whole(trusted, evidence), evidence))
+        return curves
+
+    def _scored(self, curves: list[Curve], evidence: Evidence) -> list[Proposal]:
+        track, curves = self.track, [curve for curve in curves if curve.length >= _SHORTEST]
+        if not curves:
+            return []
+        kins, matches = zip(*map(track.kin, curves), strict=True)
+        contexts = [
+            Context(fit, track.trust, track.unsure, track.pace, self._ends) for fit in matches
+        ]
+        measured = measure(curves, contexts, evidence)
+        odds = self._score(np.array([each.features for each in measured])).tolist()
+        return [
+            Proposal(Candidate(curve, kin, present, whole, start, tip, each.leaves), each)
+            for curve, kin, (present, whole, start, tip), each in zip(
+                curves, kins, odds, measured, strict=True
+            )
+        ]
+
+    def _accept(self, view: View, given: Curve) -> Verdict:
         """The user's own curve, which is ``ok`` if there is a wire along it."""
-        evidence = look(self._network, view, curve).suited_to(curve)
-        self._given, curve = None, oriented(curve, evidence)
+        track, evidence = self.track, self._look(view)
+        self._any_metal = evidence.takes_for_a_lead(given)
+        evidence = evidence.with_metal() if self._any_metal else evidence
+        self._given, self._contrast = None, evidence.contrast
+        curve = oriented(given, evidence)
+        track.accept(curve, 1.0)
         nearby = follow(curve, evidence)
-        seen = assess(nearby, evidence, expected=True)
-        if seen.curve is None or np.median(nearby.project(curve.points)[0]) > 3:
-            # Whatever turns up near here later has to prove that it is a wire.
-            unseen = _COASTING_FRAMES + 1
-            self._memory = TrackState(curve, evidence.contrast, False, None, unseen)
-            return Candidate(curve, Status.UNCERTAIN, 0.0, "No wire is seen along the given curve.")
-        self._new_view = False
-        self._search.anchor(curve, nearby)
-        return self._remember(replace(seen, curve=curve), evidence)
-
-    def _find(self, view: View) -> Candidate:
-        evidence = look(self._network, view)
-        if self._ends is None:
-            seen = assess(find(evidence), evidence, expected=False)
-        else:
-            clicks = self._ends
-            seen = assess(find_between(evidence, clicks), evidence, expected=True)
-            if not seen.ok:
-                lenient = replace(evidence, any_metal=True)
-                other = assess(find_between(lenient, clicks), lenient, expected=True)
-                certain = other.ok and other.confidence > _ANY_METAL_CONFIDENCE
-                if certain and other.curve and evidence.suited_to(other.curve).any_metal:
-                    seen, evidence = other, lenient
-        if seen.ok:
-            self._remember(seen, evidence)
-        return replace(seen, curve=seen.curve and to_field_edge(seen.curve, evidence))
-
-    def _follow(self, view: View, memory: TrackState) -> Candidate:
-        recent = memory.unseen <= _COASTING_FRAMES
-        evidence = self._look(view, memory, memory.curve if recent else None)
-        curve = self._search.follow(memory.curve, memory.contrast, evidence)
-        seen = checked_against(assess(curve, evidence, expected=recent), memory)
-        overdue = not recent or (not seen.ok and memory.unsure % 4 == 2)
-        if overdue or seen.confidence < _SEARCH_BELOW:
-            evidence = self._look(view, memory, None) if recent else evidence
-            last = Candidate(memory.curve, logit=memory.logit)
-            afresh = self._new_view or memory.unsure > _LONGEST_DOUBT
-            seen = recovered(seen, last, evidence, afresh)
-        if seen.curve is not None and (seen.ok or recent):
-            curve = self._search.reported(seen.curve, evidence)
-            self._remember(seen, evidence, memory.unsure + 1)
-            return replace(seen, curve=curve)
-        self._memory = replace(memory, unseen=memory.unseen + 1, unsure=memory.unsure + 1)
-        if memory.unseen < _COASTING_FRAMES:
-            return Candidate(memory.curve, Status.UNCERTAIN, 0.0, "The wire was last seen here.")
-        return seen
-
-    def _look(self, view: View, memory: TrackState, around: Curve | None) -> Evidence:
-        evidence = look(self._network, view, around)
-        return replace(evidence, any_metal=memory.any_metal, clutter=memory.clutter)
-
-    def _remember(self, seen: Candidate, evidence: Evidence, unsure: int = 1) -> Candidate:
-        assert seen.curve is not None
-        clutter, logit = evidence.clutter, self._memory.logit if self._memory else -np.inf
-        if seen.ok:
-            clutter, unsure = evidence.clutter_beside(seen.curve), 0
-            logit, self._new_view = seen.logit, False
-        self._memory = TrackState(
-            seen.curve, evidence.contrast, evidence.any_metal, clutter, 0, unsure, logit
+        drawn, *found = self._scored([curve, nearby, *find(evidence)], evidence)
+        start, tip = (End.OUTSIDE if leaves else End.SEEN for leaves in drawn.measured.leaves)
+        present = max(each.candidate.present for each in [drawn, *found[:1]])
+        if present < track.limits.present or np.median(nearby.project(curve.points)[0]) > 3:
+            track.unsure, reason = 1, "No wire is seen along the given curve."
+            return Verdict(curve, Status.UNCERTAIN, 0.0, reason, start, tip)
+        track.accept(
+            curve, 1.0, [each.candidate for each in found if each.candidate.kin is Kin.NEW]
         )
-        return seen
+        self._since_census = 0
+        self._search.anchor(curve, nearby)
+        self._clutter = evidence.clutter_beside(nearby)
+        return Verdict(curve, Status.OK, present, None, start, tip)
+
+    def _look(self, view: View, around: Curve | None = None) -> Evidence:
+        searching = self.track.trusted is None  # The first sight decides much: look twice.
+        evidence = replace(look(self._network, view, around, searching), clutter=self._clutter)
+        return evidence.with_metal() if self._any_metal else evidence

@@ -23,8 +23,8 @@ class WireCase(LazyFrames):
         The wire in each frame, from catheter tip to wire tip or to the edge of the field.
     tips_in_view
         For each frame, whether that curve starts at the catheter's tip and ends at the wire's.
-    second_truth
-        Like ``truth``, for the second wire.
+    second_truth, second_tips_in_view
+        The same for the second wire.
     breathing_px
         The shift ``(x, y)`` that breathing gives the wire in each frame.
     """
@@ -49,10 +49,12 @@ class WireCase(LazyFrames):
         views = [scene.in_view(scene.ours, time_s) for time_s in self._times]
         self.truth = [self._zoomed(view[0] if conditions.wire else None) for view in views]
         self.tips_in_view = [view[1:] for view in views]
-        self.second_truth = [
-            self._zoomed(scene.in_view(scene.others[0], time_s)[0] if scene.others else None)
+        views = [
+            scene.in_view(scene.others[0], time_s) if scene.others else (None, False, False)
             for time_s in self._times
         ]
+        self.second_truth = [self._zoomed(view[0]) for view in views]
+        self.second_tips_in_view = [view[1:] for view in views]
         self.breathing_px = zoom * np.array([scene.motion.breathing(t) for t in self._times])
         x, y = np.clip(scene.ours.at(0).points, 0, SIDE - 1).astype(int).T
         behind = scene.image(self._behind(0), 0) if conditions.subtracted else self._behind(0)

@@ -18,7 +18,7 @@ class Field:
     """
 
     def __init__(self, rng: Generator, varied: bool) -> None:
-        chance = 0.25 if varied else 0.1
+        chance = 0.33 if varied else 0.1
         self._radius = rng.uniform(215, 275) if rng.random() < chance else np.inf
         self._blades = []
         if rng.random() < chance:

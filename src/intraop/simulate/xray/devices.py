@@ -86,6 +86,8 @@ class Devices:
     def _approach(self, rng: Generator, field: Field, heading: float, site: Site | None) -> Array:
         """A guiding catheter is shaped. Anything else comes in gently, and enters only once."""
         shaped = self.has_catheter and site != "valve"
+        if site and shaped and rng.random() < 0.3:  # Seen end on, the wire seems to turn back.
+            heading += rng.choice([-1, 1]) * rng.uniform(1.3, 2.95)
         while True:
             curvature = 0.003 * wander(rng, _APPROACH, 50)
             for _ in range(2):
@@ -139,6 +141,9 @@ class Devices:
             nose = int(rng.integers(4, 16))
             widths[:nose] *= np.linspace(rng.uniform(0.5, 0.8), 1, nose)
         tubes = [Tube(self.approach, widths, dip, profile, square)]
+        if site and rng.random() < 0.3:  # Its end is foreshortened, and so darker.
+            end = self.approach[: rng.integers(8, 40)]
+            tubes.append(Tube(end, width, np.linspace(rng.uniform(0.15, 0.45), 0, len(end)), "rod"))
         if rng.random() < 0.3:
             start = rng.integers(0, 5)
             band = self.approach[start : start + rng.integers(4, 12)]

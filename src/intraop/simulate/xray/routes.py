@@ -44,7 +44,7 @@ class Route:
 
 
 def coronary(rng: Generator, field: Field, varied: bool) -> Route:
-    may_leave = rng.random() < (0.3 if varied else 0.1)
+    may_leave = rng.random() < (0.4 if varied else 0.1)
     looped = rng.random() < 0.12
     while True:
         length = int(rng.uniform(130 if varied else 200, 520))

@@ -23,7 +23,7 @@ class Search(Protocol):
     def follow(self, previous: Curve, previous_contrast: Array, evidence: Evidence) -> Curve:
         """The wire now, given its place in the last frame and that frame's `local_contrast`."""
 
-    def reported(self, curve: Curve, evidence: Evidence) -> Curve:
+    def reported(self, curve: Curve) -> Curve:
         """A followed curve as the user gets it. The next frame starts from ``curve`` itself."""
 
 

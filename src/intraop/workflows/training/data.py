@@ -13,11 +13,12 @@ from intraop.errors import InputError
 from intraop.geometry import Frame, Volume
 from intraop.io.annotations import labels
 from intraop.io.annotations.datasets import Entry, find_entries
+from intraop.io.images.pictures import read_label_picture
 from intraop.io.volumes.masks import Role
 from intraop.simulate.xray import wire_case
 from intraop.train import liver, wire, wire_trees
 from intraop.train.liver_examples import Example, aul_examples
-from intraop.train.wire_examples import LabelledRun
+from intraop.train.wire_examples import Angiogram, LabelledRun, angiogram
 from intraop.workflows.progress import Progress
 from intraop.workflows.training.settings import Files, Settings
 
@@ -59,7 +60,8 @@ class WireData(Data):
             else:
                 raise InputError(f"{entry.labels[0]} labels no frame of {entry.images}.")
         self.patients = list(dict.fromkeys(entry.patient for entry in entries))
-        self.sources = _sources(entries)
+        self.sources = _sources(entries) + ([job.vessels] if job.vessels else [])
+        self._angiograms = _angiograms(job.vessels) if job.vessels else []
         frames = sum(len(curves) for runs in self._labelled.values() for _, curves in runs)
         empty = sum(map(len, self._empty.values()))
         progress.note(f"{frames} labelled frames, and {empty} runs without a wire.")
@@ -78,6 +80,7 @@ class WireData(Data):
             out,
             steps=steps,
             checkpoint=checkpoint,
+            angiograms=self._angiograms,
             start=start,
             seed=self._job.seed,
         )
@@ -189,6 +192,16 @@ class AulData(_Ultrasound):
         sides = sorted({patient not in self._seen for patient in patients})
         examples = chain.from_iterable(aul_examples(self._path, side) for side in sides)
         return (example for example in examples if example.patient in patients)
+
+
+def _angiograms(folder: Path) -> list[Angiogram]:
+    masks = sorted(folder.glob("masks/*.png"))
+    if not masks:
+        raise InputError(
+            f"`vessels` needs pictures of the same names in {folder}/images and masks."
+        )
+    images = (io.read(folder / "images" / mask.name)[0].image for mask in masks)
+    return list(map(angiogram, images, map(read_label_picture, masks)))
 
 
 def _small_mask(path: Path, role: Role) -> Volume:

@@ -41,6 +41,7 @@ def train(
     held_out: str | Sequence[str] | None = None,
     seed: int = 0,
     no_wire: bool = False,
+    vessels: PathLike | None = None,
     method: Method = "default",
     recipe: Method = "default",
     anatomy: Sequence[PathLike] | None = None,
@@ -64,6 +65,9 @@ def train(
         The patients to score on, or ``"none"``; by default one in five.
     no_wire, method
         For the wire: runs without labels show no wire; and ``"paper"`` for the paper's trees.
+    vessels
+        For the wire: a folder of angiograms in ``images/`` and their vessel masks in ``masks/``.
+        Simulated wires are drawn over them, and along those vessels.
     recipe, anatomy, leave_one_out
         For the liver: ``"paper"`` for real images only; masks to simulate images of; and whether
         to score each patient with a model trained on the others.
@@ -89,6 +93,7 @@ def train(
         held_out=held_out,
         seed=seed,
         no_wire=no_wire,
+        vessels=Path(vessels) if vessels else None,
         method=method,
         recipe=recipe,
         anatomy=[Path(each) for each in anatomy or []],

@@ -17,6 +17,7 @@ class Settings:
     held_out: str | None
     seed: int
     no_wire: bool
+    vessels: Path | None
     method: Method
     recipe: Method
     anatomy: list[Path]

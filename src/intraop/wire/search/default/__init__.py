@@ -6,7 +6,6 @@ import numpy as np
 
 from intraop.geometry import Array, Curve
 from intraop.wire.maps import Evidence
-from intraop.wire.search.default.field_exit import to_field_edge
 from intraop.wire.search.default.follow import follow
 
 
@@ -26,8 +25,8 @@ class DefaultSearch:
     def follow(self, previous: Curve, previous_contrast: Array, evidence: Evidence) -> Curve:
         return follow(previous, evidence)
 
-    def reported(self, curve: Curve, evidence: Evidence) -> Curve:
-        return _restarted(to_field_edge(curve, evidence), self._start_offset)
+    def reported(self, curve: Curve) -> Curve:
+        return _restarted(curve, self._start_offset)
 
 
 def _restarted(curve: Curve, offset: float) -> Curve:

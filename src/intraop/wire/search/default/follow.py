@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from intraop.geometry import Array, Curve
-from intraop.wire.maps import CELL, STEP, Evidence, drawn, to_cells
+from intraop.wire.maps import STEP, Evidence, drawn, to_cells
 from intraop.wire.preprocess import sample
+from intraop.wire.profile import Profile
 from intraop.wire.search.default.chain import shift_chain
 from intraop.wire.search.default.subpixel import on_line, refined
 from intraop.wire.search.default.trace import onward, trace
@@ -28,7 +29,6 @@ _RETRACED = 24.0, 60.0, 120.0
 _USUAL_CHANGE, _GREATEST_GROWTH = 30.0, 70.0
 _CLEAR_TIP, _SOME_TIP = 0.25, 0.2
 _OVERSHOOT = 45.0
-_EXIT = 0.8
 _FAMILIAR = 0.25
 
 
@@ -40,12 +40,18 @@ def follow(previous: Curve, evidence: Evidence) -> Curve:
     # The old shape is favoured, so that a trace keeps to it where the wire is hidden.
     familiar = drawn(points, evidence.reward.shape, 2)
     reward = np.where(familiar, np.maximum(evidence.reward, -0.3) + _FAMILIAR, evidence.reward)
-    points = _new_end(points, reward, _with_exits(evidence.catheter_tip, evidence), _CATHETER_TIP)
-    tips = _with_exits(evidence.wire_tip, evidence)
-    grown = _new_end(points[::-1], reward, tips, _WIRE_TIP)
-    if len(grown) > len(points) + 2 and sample(tips, to_cells(grown[-1:]))[0] < _SOME_TIP:
-        grown = _new_end(points[::-1], reward, tips, _HIDDEN_TIP)  # It ran on along another line.
+    points = _new_end(points, reward, evidence, evidence.starts, _CATHETER_TIP)
+    grown = _new_end(points[::-1], reward, evidence, evidence.stops, _WIRE_TIP)
+    if len(grown) > len(points) + 2 and sample(evidence.stops, to_cells(grown[-1:]))[0] < _SOME_TIP:
+        grown = _new_end(
+            points[::-1], reward, evidence, evidence.stops, _HIDDEN_TIP
+        )  # It ran on along another line.
     return refined(Curve(grown), evidence)
+
+
+def carried(previous: Curve, evidence: Evidence) -> Curve:
+    """The curve shifted onto the wire with its ends as they were, in case they are hidden."""
+    return refined(shift_chain(previous, evidence), evidence)
 
 
 def _from_tip(points: Array, evidence: Evidence) -> Array:
@@ -57,17 +63,9 @@ def _from_tip(points: Array, evidence: Evidence) -> Array:
     return points[tip:] if beyond and np.median(sample(evidence.own, cells[:tip])) < 0.1 else points
 
 
-def _with_exits(tips: Array, evidence: Evidence) -> Array:
-    """A map of tips, on which a wire also ends where it leaves the image."""
-    tips, (rows, columns) = tips.copy(), np.array(evidence.image.shape) // CELL
-    for border in np.s_[:2], np.s_[rows - 2 :], np.s_[:, :2], np.s_[:, columns - 2 :]:
-        tips[border] = np.maximum(tips[border], _EXIT * evidence.own[border])
-    return tips
-
-
-def _new_end(points: Array, reward: Array, tips: Array, costs: _Costs) -> Array:
+def _new_end(points: Array, reward: Array, evidence: Evidence, tips: Array, costs: _Costs) -> Array:
     """Trace on from just before the end; and, unless that finds a tip, from further back too."""
-    collected = STEP * np.cumsum(sample(reward, to_cells(points)))
+    collected = Profile(points, evidence, reward).collected
     best, best_score = points, -np.inf
     for back in _RETRACED:
         anchor = max(len(points) - round(back / STEP), len(points) // 3, 2)
@@ -75,7 +73,9 @@ def _new_end(points: Array, reward: Array, tips: Array, costs: _Costs) -> Array:
         prices = np.maximum(costs.growing * growth, -costs.shrinking * growth)
         prices += 0.6 * np.clip(abs(growth) - _USUAL_CHANGE, 0, 40)
         behind = points[: anchor + 1]
-        path, score = trace(reward, behind, onward(behind), tips, prices, points[-1], costs.moving)
+        path, score = trace(
+            reward, evidence, behind, onward(behind), tips, prices, points[-1], costs.moving
+        )
         if score + collected[anchor] > best_score:
             best, best_score = np.vstack([behind, path[1:]]), score + collected[anchor]
         if sample(tips, to_cells(best[-1:]))[0] > _CLEAR_TIP:

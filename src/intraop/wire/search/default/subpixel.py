@@ -8,6 +8,7 @@ from numba import njit
 from scipy.linalg.lapack import dpbsv
 
 from intraop.geometry import Array, Curve
+from intraop.wire.field_edge import to_field_edge
 from intraop.wire.maps import CELL, Evidence, to_cells
 from intraop.wire.preprocess import bilinear
 
@@ -44,7 +45,8 @@ def refined(curve: Curve, evidence: Evidence) -> Curve:
     ridge_weights /= 1 + (_along(ridge - seen, 5) / 0.5) ** 4
     weights = seen_weights + ridge_weights
     offsets = (seen * seen_weights + ridge * ridge_weights) / weights
-    return _smoothed(points + offsets[:, None] * normals, weights, _FINAL_STIFFNESS)
+    centred = _smoothed(points + offsets[:, None] * normals, weights, _FINAL_STIFFNESS)
+    return to_field_edge(centred, evidence)
 
 
 def _along(values: Array, count: int) -> Array:
@@ -114,7 +116,7 @@ def _on_tips(curve: Curve, evidence: Evidence) -> Curve:
     ends, slides = curve.points[[0, -1]], np.zeros(2)
     outward = ends - curve.at([3, curve.length - 3])
     outward /= np.hypot(*outward.T)[:, None] + 1e-9
-    for side, tips in enumerate((evidence.catheter_tip, evidence.wire_tip)):
+    for side, tips in enumerate((evidence.starts, evidence.stops)):
         profile = _across(tips, to_cells(ends), outward / CELL)[side]
         if profile.max() > 0.03:
             top = np.maximum(profile - 0.4 * profile.max(), 0)

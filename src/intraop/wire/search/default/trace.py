@@ -6,11 +6,18 @@ import numpy as np
 from numba import njit
 
 from intraop.geometry import Array
-from intraop.wire.maps import CELL, STEP, Evidence, end_bonus, to_cells, to_pixels
+from intraop.wire.maps import CELL, STEP, Evidence, astray, directed, end_bonus, to_cells, to_pixels
 from intraop.wire.preprocess import bilinear
 
-_TURNS = np.array([0.0, -0.09, 0.09, -0.24, 0.24, -0.55, 0.55])
+ANY_LENGTH = np.zeros(int(1300 / STEP))
+ANY_HEADING = np.linspace(0, 2 * np.pi, 24, endpoint=False)
+FAINTEST_TIP = 0.025
+
+_SITES = 24
+_TURNS = np.array([0.0, -0.09, 0.09, -0.24, 0.24, -0.5, 0.5, -0.95, 0.95])
 _TURN_COSTS = 3 * np.abs(_TURNS) + 4.5 * _TURNS**2
+_MOMENTUM = 0.6  # The share of its recent turning that a path keeps up for nothing.
+_RETRACING = 2.0
 _NOWHERE = np.zeros(2)
 _BEAM = 24
 _SPREAD = 0.15
@@ -20,6 +27,7 @@ _PATIENCE = 32.0  # The search ends when every path has lost this much since its
 
 def trace(
     reward: Array,
+    evidence: Evidence,
     behind: Array,
     headings: Array,
     tips: Array,
@@ -36,10 +44,12 @@ def trace(
     ----------
     reward
         What a path gains for each pixel of its length, in each cell.
+    evidence
+        It gains only by keeping to the orientation of a line.
     behind
         The curve so far, with points about `STEP` apart.
     headings
-        The directions in which the path may set out, in radians.
+        The orientation in which the path may set out, in radians.
     tips
         The map of tips, on which the path gains by ending.
     length_costs
@@ -47,11 +57,20 @@ def trace(
     goal, pull
         It also pays ``pull`` for each pixel by which it ends short of ``goal``.
     """
-    cells = np.ascontiguousarray(to_cells(behind), float)
-    x, y = to_cells(goal)
-    ending = x, y, pull * CELL
-    path, score = _beam(reward, tips, cells, headings, length_costs, ending)
-    return to_pixels(path), score
+    cells, (x, y) = np.ascontiguousarray(to_cells(behind), float), to_cells(goal)
+    maps, ending = (reward, evidence.orientation, tips), (x, y, pull * CELL)
+    states, parents, endings = _beam(maps, cells, headings, length_costs, ending)
+    return to_pixels(_path(states, parents, endings[0])), endings[0, 0]
+
+
+def branches(evidence: Evidence, seed: Array, tips: Array, count: int) -> list[Array]:
+    """Paths from a point: the best of all, and the best to each of ``count`` other tips."""
+    maps, cells = (evidence.passage, evidence.orientation, tips), to_cells(seed[None])
+    states, parents, endings = _beam(maps, cells, ANY_HEADING, ANY_LENGTH, (0.0, 0.0, 0.0))
+    endings = endings[endings[:, 1] > 0]
+    # It is not the furthest tips that matter most, but the clearest.
+    chosen = endings[np.argsort(-endings[:, 3], kind="stable")[: count + 1]]
+    return [to_pixels(_path(states, parents, each)) for each in chosen]
 
 
 def onward(behind: Array) -> Array:
@@ -70,7 +89,7 @@ def cheapest_path(evidence: Evidence, start: Array, end: Array) -> Array:
 
 @njit(cache=True, fastmath=True, inline="always")
 def _runs_along(x: float, y: float, heading: float, x0: float, y0: float, heading0: float) -> bool:
-    return (x - x0) ** 2 + (y - y0) ** 2 < 2.0 and abs(np.cos(heading - heading0)) > 0.75
+    return (x - x0) ** 2 + (y - y0) ** 2 < 5.0 and abs(np.cos(heading - heading0)) > 0.75
 
 
 @njit(cache=True, fastmath=True)
@@ -84,11 +103,11 @@ def _retraces(states: Array, parents: Array, step: int, state: int, behind: Arra
             states[earlier, state, 1],
             states[earlier, state, 2],
         )
-        if earlier < step - 2 and _runs_along(x, y, heading, x0, y0, heading0):
+        if earlier < step - 3 and _runs_along(x, y, heading, x0, y0, heading0):
             return True
-    for i in range(len(behind) - 2):
+    for i in range(len(behind) - 4):
         x0, y0 = behind[i, 0], behind[i, 1]
-        if abs(x - x0) + abs(y - y0) < 2:
+        if abs(x - x0) + abs(y - y0) < 3.2:
             heading0 = np.arctan2(behind[i + 1, 1] - y0, behind[i + 1, 0] - x0)
             if _runs_along(x, y, heading, x0, y0, heading0):
                 return True
@@ -98,10 +117,10 @@ def _retraces(states: Array, parents: Array, step: int, state: int, behind: Arra
 @njit(cache=True, fastmath=True)
 def _visit(first_visits: Array, x: float, y: float, step: int) -> int:
     """Note a visit around a place, and give the step of the first visit there."""
-    row = min(max(int(y + 0.5), 1), first_visits.shape[0] - 2)
-    column = min(max(int(x + 0.5), 1), first_visits.shape[1] - 2)
-    for v in range(row - 1, row + 2):
-        for u in range(column - 1, column + 2):
+    row = min(max(int(y + 0.5), 2), first_visits.shape[0] - 3)
+    column = min(max(int(x + 0.5), 2), first_visits.shape[1] - 3)
+    for v in range(row - 2, row + 3):
+        for u in range(column - 2, column + 3):
             first_visits[v, u] = min(first_visits[v, u], step)
     return first_visits[row, column]
 
@@ -131,21 +150,28 @@ def _ranked(scores: Array, count: int, order: Array) -> int:
 
 @njit(cache=True, fastmath=True)
 def _beam(
-    reward: Array, tips: Array, behind: Array, headings: Array, length_costs: Array, ending: tuple
-) -> tuple[Array, float]:
+    maps: tuple, behind: Array, headings: Array, length_costs: Array, ending: tuple
+) -> tuple[Array, Array, Array]:
+    """Every state and its parent, and the endings: the best of all, then the best at each tip.
+
+    An ending is its total, step and state, and how clear its tip is.
+    """
+    reward, orientation, tips = maps
     steps, stride = len(length_costs), STEP / CELL
-    states = np.empty((steps, _BEAM, 4))  # x, y, heading, score
+    states = np.empty((steps, _BEAM, 5))  # x, y, heading, score, recent turning
     parents = np.zeros((steps, _BEAM), np.int64)
     alive = min(len(headings), _BEAM)
     for b in range(alive):
         states[0, b, 0], states[0, b, 1] = behind[-1, 0], behind[-1, 1]
-        states[0, b, 2], states[0, b, 3] = headings[b], 0.0
+        states[0, b, 2], states[0, b, 3], states[0, b, 4] = headings[b], 0.0, 0.0
     # Only where some path came long before is it worth asking whether this one did.
     first_visits = np.full(reward.shape, steps, np.int16)
     for i in range(len(behind) - 2):
         _visit(first_visits, behind[i, 0], behind[i, 1], -5)
-    best = _end_gain(tips, behind[-1, 0], behind[-1, 1], ending) - length_costs[0]
-    best_step, best_state, peak = 0, 0, 0.0
+    endings, sites, found, peak = np.zeros((_SITES, 4)), np.zeros((_SITES, 2)), 1, 0.0
+    endings[:, 0] = -1e9
+    endings[0, 0] = _end_gain(tips, behind[-1, 0], behind[-1, 1], ending) - length_costs[0]
+    endings[0, 3] = 2
     moves, scores = np.empty((_BEAM * len(_TURNS), 4)), np.empty(_BEAM * len(_TURNS))
     order = np.empty(len(scores), np.uint64)
     cosines, sines = np.cos(_TURNS), np.sin(_TURNS)
@@ -154,12 +180,15 @@ def _beam(
         count = alive * len(_TURNS)
         for b in range(alive):
             x0, y0 = states[step - 1, b, 0], states[step - 1, b, 1]
-            heading, score = states[step - 1, b, 2], states[step - 1, b, 3]
-            dx, dy = stride * np.cos(heading), stride * np.sin(heading)
+            drift = _MOMENTUM * states[step - 1, b, 4]
+            heading, score = states[step - 1, b, 2] + drift, states[step - 1, b, 3] - abs(drift)
+            cos, sin = np.cos(heading), np.sin(heading)
             for t in range(len(_TURNS)):
-                x = x0 + dx * cosines[t] - dy * sines[t]
-                y = y0 + dy * cosines[t] + dx * sines[t]
-                gain, m = STEP * bilinear(reward, x, y, -3.0), b * len(_TURNS) + t
+                dx, dy = cos * cosines[t] - sin * sines[t], sin * cosines[t] + cos * sines[t]
+                x, y = x0 + stride * dx, y0 + stride * dy
+                off_course = astray(orientation, (x + x0) / 2, (y + y0) / 2, dx, dy)
+                gain = STEP * directed(bilinear(reward, x, y, -3.0), off_course)
+                m = b * len(_TURNS) + t
                 moves[m, 0], moves[m, 1], moves[m, 2], moves[m, 3] = x, y, heading + _TURNS[t], gain
                 scores[m] = score + gain - _TURN_COSTS[t]
         alive = 0
@@ -176,14 +205,23 @@ def _beam(
             if not distinct:
                 continue
             states[step, alive, 0], states[step, alive, 1], states[step, alive, 2] = x, y, heading
-            parents[step, alive] = m // len(_TURNS)
+            parents[step, alive] = parent = m // len(_TURNS)
+            turning, turn = states[step - 1, parent, 4], heading - states[step - 1, parent, 2]
+            states[step, alive, 4] = turning + 0.35 * (turn - turning)
             revisited = _visit(first_visits, x, y, step) < step - 4
             if revisited and _retraces(states, parents, step, alive, behind):
-                score -= max(moves[m, 3], 0.0) + 0.5
+                score -= max(moves[m, 3], 0.0) + _RETRACING
             states[step, alive, 3] = score
             total = score + _end_gain(tips, x, y, ending) - length_costs[step]
-            if total > best:
-                best, best_step, best_state = total, step, alive
+            if total > endings[0, 0]:
+                endings[0, 0], endings[0, 1], endings[0, 2] = total, step, alive
+            tip = bilinear(tips, x, y, 0.0)
+            if tip > FAINTEST_TIP:
+                site = _site(sites, found, x, y)
+                found = max(found, site + 1)
+                if total > endings[site, 0]:
+                    endings[site, 0], endings[site, 1], endings[site, 2] = total, step, alive
+                    endings[site, 3] = tip
             alive += 1
             if alive == _BEAM:
                 break
@@ -191,11 +229,27 @@ def _beam(
         if states[step, 0, 3] < peak - _PATIENCE:
             break
 
-    path = np.empty((best_step + 1, 2))
-    for step in range(best_step, -1, -1):
-        path[step, 0], path[step, 1] = states[step, best_state, 0], states[step, best_state, 1]
-        best_state = parents[step, best_state]
-    return path, best
+    return states, parents, endings
+
+
+@njit(cache=True, fastmath=True)
+def _site(sites: Array, found: int, x: float, y: float) -> int:
+    """The number of the tip at this place, which is added to the ``found`` if it is new."""
+    for site in range(1, found):
+        if (x - sites[site, 0]) ** 2 + (y - sites[site, 1]) ** 2 < 36:
+            return site
+    site = min(found, len(sites) - 1)
+    sites[site, 0], sites[site, 1] = x, y
+    return site
+
+
+@njit(cache=True)
+def _path(states: Array, parents: Array, ending: Array) -> Array:
+    path, state = np.empty((int(ending[1]) + 1, 2)), int(ending[2])
+    for step in range(len(path) - 1, -1, -1):
+        path[step, 0], path[step, 1] = states[step, state, 0], states[step, state, 1]
+        state = parents[step, state]
+    return path
 
 
 @njit(cache=True)

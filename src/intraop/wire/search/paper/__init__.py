@@ -25,5 +25,5 @@ class PaperSearch:
         images = previous_contrast, evidence.contrast
         return follow_paper(previous, *images, self._detectors, Settings())
 
-    def reported(self, curve: Curve, evidence: Evidence) -> Curve:
+    def reported(self, curve: Curve) -> Curve:
         return curve
