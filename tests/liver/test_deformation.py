@@ -15,7 +15,7 @@ from intraop.io.plus.calibration import read_calibration_error
 from intraop.liver import Scan
 from intraop.liver.deformation.bundle import Bundle, adjust
 from intraop.liver.deformation.model import SCALE, Equipment, Model, Posterior, control_points
-from intraop.simulate.ultrasound import Exam, Realism
+from intraop.simulate.ultrasound import Exam, Realism, liver_case
 from intraop.simulate.ultrasound.exam import Recording
 from intraop.workflows.live.liver_task import LiverTask
 
@@ -188,3 +188,17 @@ def test_a_sliding_probe_reveals_a_wrong_scale(exam, anatomy):
     assert registration.scale == pytest.approx(1 / 1.05, abs=0.018)
     gaps = registration.to_reference(targets) - sweep.locate(22, targets)
     assert np.linalg.norm(gaps, axis=1).mean() < 2
+
+
+def test_a_rigid_start_is_confirmed_by_bending_but_not_in_another_patient(anatomy):
+    patient = liver_case(0, 14)  # The demo's, bent by over 5 mm.
+    own, frames = Anatomy(patient.liver, patient.vessels), list(patient.frames)
+    tissue = patient.body.tissue
+    start = fit_rigid(patient.sweep.locate(55, tissue), tissue)
+    tracker = LiverTracker(own, start, targets=patient.target)
+    last = [tracker.update(frame) for frame in frames][-1]
+    assert last.status == "ok", last.reason
+    truth = patient.frames.locate(13, patient.target[None])
+    assert np.linalg.norm(last.targets[0].reference_mm - truth) < 3
+    stranger = LiverTracker(anatomy, rigid((0, 0, 0), anatomy.centre - own.centre) @ start)
+    assert all(stranger.update(frame).status != "ok" for frame in frames)

@@ -7,13 +7,14 @@ import numpy as np
 from intraop.geometry import Array
 from intraop.liver.anatomy import Anatomy
 from intraop.liver.breathing import ANY_BREATH, BreathingModel
-from intraop.liver.deformation.keyframes import Keyframes
+from intraop.liver.deformation.keyframes import Keyframes, Refit
 from intraop.liver.deformation.model import Posterior
 from intraop.liver.deformation.views import Probes, View
 from intraop.liver.features import Features, Observation
 from intraop.liver.match import Match
-from intraop.liver.scoring import frame_probability, surprise, vessel_amount
+from intraop.liver.scoring import frame_probability, surprise, sweep_probability, vessel_amount
 from intraop.liver.search import FrameSearch, LocalSearch
+from intraop.liver.search.default_sweep import measured
 from intraop.liver.search.ranking import CHANCE, apart_mm
 from intraop.liver.search.refine import Prior
 from intraop.liver.state import (
@@ -89,7 +90,9 @@ class FrameByFrame:
 class Follower:
     """Follows the breathing near its prediction, and searches everywhere when in doubt.
 
-    While the track is trusted, its frames refine the ``posterior``.
+    While the track is trusted, its frames refine the ``posterior``. A liver may be too bent for
+    any frame to match a rigid start. So the first frames are also bent to as a small sweep, which
+    is used only if it then matches well.
     """
 
     def __init__(
@@ -99,6 +102,7 @@ class Follower:
         self._breathing, self._machine = BreathingModel(), StateMachine()
         self._home = np.zeros(6)
         self._usual_score, self._registered = 0.0, bool(known.evidence.any())
+        self._anatomy, self._confirmed = anatomy, self._registered
         self._adopt(known)
 
     def predicted(self, time_s: float, reason: str | None = None) -> Belief:
@@ -108,10 +112,10 @@ class Follower:
         return self._belief(*self._breathing.predict(time_s), reason)
 
     def update(self, view: View, observation: Observation) -> Belief:
-        time_s, machine = view.time_s, self._machine
+        time_s = view.time_s
         if refit := self._keyframes.refit():
-            self._adopt(refit.posterior)
-            self._breathing.shift(refit.change)
+            self._consider(refit)
+        machine = self._machine
         prior = self._prior(time_s)
         features = corrected(self.posterior, view, self._breath_mm(prior.mean))
         match = self._search.near(features, prior)
@@ -120,6 +124,15 @@ class Follower:
         if amount > _SEARCHABLE and (slipped or machine.phase != Phase.FOLLOWING):
             match, probability = self._look_everywhere(time_s, features, match, probability)
         machine.measured(time_s, probability, amount)
+        if not self._confirmed and machine.phase == Phase.FOLLOWING:
+            self._confirmed = True
+            self._keyframes.begin_again(self.posterior)
+        elif (
+            not self._confirmed
+            and amount > _SEARCHABLE
+            and surprise(match.motion, self._home) < _BREATH
+        ):
+            self._keyframes.offer(view, match.motion)
         if machine.phase == Phase.MISMATCHED:
             return Belief(reason=MOVED)
         if probability < LIMITS.contradicts:
@@ -136,6 +149,16 @@ class Follower:
         if probability > 0.5:
             self._keyframes.offer(view, match.motion)
         return self._belief(match.motion, covariance, None)
+
+    def _consider(self, refit: Refit) -> None:
+        bundle = refit.bundle
+        if not self._confirmed:
+            likely = sweep_probability(measured(self._anatomy, bundle)) >= LIMITS.bent
+            if not likely or abs(bundle.size - 1) > LIMITS.resized:
+                return
+            self._confirmed, self._machine = True, StateMachine()
+        self._adopt(bundle.posterior)
+        self._breathing.shift(refit.change)
 
     def _adopt(self, posterior: Posterior) -> None:
         self.posterior = posterior
@@ -170,7 +193,7 @@ class Follower:
             return near, chance
         if chance > 0.8 and log_odds(chance) > log_odds(probability) + LIMITS.jump:
             if self._breathing.restart(time_s, far.motion):
-                self._keyframes.begin_again()
+                self._keyframes.begin_again(self.posterior)
             self._machine.jumped()
             return self._search.near(features, self._prior(time_s)), chance
         rivalled = replace(

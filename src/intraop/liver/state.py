@@ -41,6 +41,9 @@ class Thresholds:
     registered
         The log-odds that a match gains by lying within a breath of where a sweep put the liver.
         The score is fitted for a start that nothing has confirmed.
+    bent, resized
+        A rigid start that no frame confirms is confirmed by its first frames together, if after
+        bending they are this likely to be right, and have changed in size by less than this.
     jump
         The log-odds by which a match elsewhere must beat the followed one to replace it.
     turn_deg
@@ -59,6 +62,8 @@ class Thresholds:
     mismatch_s: float = 1.5
     slip: float = 0.7
     registered: float = 2.0
+    bent: float = 0.5
+    resized: float = 0.08
     jump: float = 3.5
     turn_deg: float = 9.0
 

@@ -30,7 +30,7 @@ from intraop.liver.deformation.model import (
     sensitivities,
 )
 from intraop.liver.deformation.views import Probes, View
-from intraop.liver.features import OUTLIER_SCALE, PER_MM, Features, squareness
+from intraop.liver.features import OUTLIER_SCALE, PER_MM, POINT, Features, squareness
 from intraop.liver.motion import motion_covariance, motion_slopes, moved
 
 _CELL_MM = 12.0
@@ -66,6 +66,13 @@ class Bundle:
     @property
     def mean_pose(self) -> Array:
         return moved(self.base, self.known.model.pivot, self.motions.mean(axis=0))
+
+    @property
+    def size(self) -> float:
+        """How large what the frames show is in the CT, over how large it was measured."""
+        seen = np.vstack([self.unmoved(view).cells[::8, POINT] for view in self.views])
+        placed = self.posterior.shape.displaced(apply(self.mean_pose, seen))
+        return self.posterior.scale * float(np.sqrt(placed.var(0).sum() / seen.var(0).sum()))
 
     def motion_at(self, time_s: float) -> Array:
         times = [view.time_s for view in self.views]

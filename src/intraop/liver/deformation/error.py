@@ -10,6 +10,7 @@ from intraop.liver.motion import motion_slopes
 
 _FIT, _SHAPE, _FLOOR_MM = 0.7, 0.7, 0.3
 """Factors on two of the variances, and what none covers. They were chosen on simulated exams."""
+_TILT = np.radians(5)
 _SCALE_CENTRE_MM = 40.0
 """No image shows the point about which a calibration's scale is wrong."""
 
@@ -49,6 +50,11 @@ def shared_variances(
     shape = ((rest @ covariance[LAG:, LAG:]) * rest).reshape(len(points), -1).sum(axis=1)
     # The fit can't be trusted to have lessened the error that the user has stated.
     return _SHAPE * shape + np.maximum(calibration, model.calibration_error_mm**2)
+
+
+def tilt_variances(view: View, points: Array) -> Array:
+    """What a start with no sweep adds, in mm²: images in one plane leave the liver's tilt open."""
+    return (_TILT * (points - view.probe[:3, 3]) @ view.probe[:3, 2]) ** 2
 
 
 def error_mm(shared: Array, covariance: Array, levers: Array) -> Array:

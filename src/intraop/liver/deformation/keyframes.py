@@ -25,9 +25,9 @@ _PATIENCE = 4
 
 @dataclass(frozen=True, eq=False)
 class Refit:
-    """A new belief, and the ``change`` that it makes to the liver's motions."""
+    """A new fit of the keyframes, and the ``change`` that it makes to the liver's motions."""
 
-    posterior: Posterior
+    bundle: Bundle
     change: Array
 
 
@@ -38,19 +38,19 @@ class Keyframes:
     """
 
     def __init__(self, anatomy: Anatomy, start: Array, known: Posterior) -> None:
-        self._anatomy, self._start, self._posterior = anatomy, start, known
-        self.begin_again()
+        self._anatomy, self._start = anatomy, start
+        self.begin_again(known)
 
-    def begin_again(self) -> None:
-        """The patient has moved: keep what was learned of the shape, and drop the frames."""
-        self._known = self._posterior
+    def begin_again(self, known: Posterior) -> None:
+        """Drop the frames, and go on from this belief."""
+        self._known = self._posterior = known
         self._views: list[View] = []
         self._motions, self._marks = np.zeros((0, 6)), np.zeros((0, 21))
         self._new = self._waited = 0
         self._running: Future[Bundle] | None = None
 
     def offer(self, view: View, motion: Array) -> None:
-        """Hear of a frame that is surely placed right."""
+        """Hear of a frame and its motion."""
         if self._running or (self._views and abs(view.time_s - self._views[-1].time_s) < _APART_S):
             return
         corners = apply(view.probe, _CORNERS)
@@ -62,7 +62,7 @@ class Keyframes:
         if nearest[-1] < _NOVEL_MM or (len(marks) > _MOST and nearest[-1] < 1.3 * nearest.min()):
             return
         kept = np.delete(np.arange(len(marks)), [nearest.argmin()] if len(marks) > _MOST else [])
-        views = [*self._views, view.thinned(140, 40, 1)]
+        views = [*self._views, view.thinned(140, 40, 300)]
         self._views, self._marks = [views[n] for n in kept], marks[kept]
         self._motions = np.vstack([self._motions, motion])[kept]
         self._new += 1
@@ -70,7 +70,7 @@ class Keyframes:
         fresh = not self._known.evidence.any()
         if self._new >= min(max(len(kept) / 2, 1 if fresh else 6), _MOST_NEW):
             bundle = Bundle(self._views, self._start, self._motions, self._known, self._posterior)
-            rounds = (3.0, 2.2, 1.7) if fresh else (2.2, 1.7)
+            rounds = (4.0, 3.0, 2.2, 1.7) if fresh else (2.2, 1.7)
             self._running = in_background(self._refitted, bundle, rounds)
             self._new = self._waited = 0
 
@@ -82,7 +82,7 @@ class Keyframes:
         bundle, self._running = self._running.result(), None
         change = (bundle.motions - self._motions)[-4:].mean(axis=0)
         self._motions, self._posterior = bundle.motions, bundle.posterior
-        return Refit(bundle.posterior, change)
+        return Refit(bundle, change)
 
     def _refitted(self, bundle: Bundle, rounds: tuple[float, ...]) -> Bundle:
         bundle = adjust(self._anatomy, bundle, rounds)

@@ -111,9 +111,14 @@ class _Trials:
         prior = Model(self._nodes, pivot, self._probe).prior()
         bundle = Bundle(self._views, pose, np.outer(breaths_mm, USUAL_WAY), prior, prior)
         bundle = adjust(self._anatomy, bundle, _TRIAL_ROUNDS)
-        bent, straight = self._anatomy.bent(bundle.posterior.shape), bundle.straightened()
-        fits = unrefined(bent, straight, pose, np.zeros(6), _any_pose(straight))
-        return replace(best_match(bent, straight, fits), pose=bundle.mean_pose), bundle
+        return measured(self._anatomy, bundle), bundle
+
+
+def measured(anatomy: Anatomy, bundle: Bundle) -> Match:
+    """The measures of all a bundle's frames together, after bending. No rival is tried."""
+    bent, straight = anatomy.bent(bundle.posterior.shape), bundle.straightened()
+    fits = unrefined(bent, straight, bundle.base, np.zeros(6), _any_pose(straight))
+    return replace(best_match(bent, straight, fits), pose=bundle.mean_pose, peak_ratio=1.0)
 
 
 def _rough(shifts: ShiftSearch, features: Features, turns: Array) -> Array:
