@@ -1,6 +1,6 @@
 """The probability that a match is right: a logistic regression on its measures.
 
-The weights stand beside the network that they were fitted for, in ``models/liver_score.json``.
+The weights stand beside the network, in ``models/liver_score.json``.
 """
 
 import json
