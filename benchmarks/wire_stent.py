@@ -9,6 +9,7 @@ runs in which both keep 90%, at 2.5 times the contrast-to-noise ratio.
 
 import argparse
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +17,7 @@ import cv2
 import numpy as np
 
 from benchmarks.wire_cases import LOW_DOSE, USUAL, Cases
+from intraop.errors import JobError
 from intraop.geometry import Array, Curve, Status
 from intraop.simulate.xray import Conditions, WireCase
 from intraop.wire import Enhanced, enhance, track_run
@@ -58,11 +60,13 @@ def _enhanced(
     for number in range(cases.runs):
         case = cases.case(number, conditions)
         frames, curves = list(case), dict(enumerate(case.truth))
+        guesses = {}
         if not true_curves:
-            estimates = track_run(frames, {0: curves[0]})
-            curves = {e.frame: e.curve for e in estimates if e.status is Status.OK}
-        if len(curves) > 1:
-            yield case, enhance(frames, curves)
+            estimates = list(track_run(frames, {0: curves[0]}))
+            guesses = {e.frame: e.curve for e in estimates if e.curve}
+            curves = {e.frame: guesses[e.frame] for e in estimates if e.status is Status.OK}
+        with suppress(JobError):  # It then counts as not aligned, and not met.
+            yield case, enhance(frames, curves, guesses=guesses)
 
 
 def main() -> None:

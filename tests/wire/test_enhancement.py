@@ -36,6 +36,14 @@ def test_light_markers_on_a_screen_are_found_too(stent):
     assert markers == pytest.approx(case.markers(1) + np.array([300, 100]), abs=1)
 
 
+def test_doubtful_frames_serve_where_they_show_the_markers_and_not_otherwise(stent, run):
+    _, frames, curves = stent
+    enhanced = enhance(frames, {5: curves[5]}, count=4, guesses=curves)
+    assert (enhanced.alignment, enhanced.reference, len(enhanced.frames)) == ("markers", 5, 4)
+    trusted = {index: run.truth[index] for index in (0, 1)}
+    assert enhance(run.frames, trusted, guesses={2: run.truth[2]}).frames == [0, 1]
+
+
 def test_noise_is_not_taken_for_markers():
     case = wire_case(3, 8, replace(CLEAR, dip_over_noise=(1, 1)))
     assert enhance(list(case), dict(enumerate(case.truth))).alignment == "wire"

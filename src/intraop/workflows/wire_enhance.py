@@ -69,18 +69,16 @@ def enhance_wire(
             raise InputError(
                 f"{named('tracked', tracked)} was tracked in another run than {named('run', run)}."
             )
-        curves = {
-            e.frame: e.curve
-            for e in result.estimates
-            if isinstance(e, WireEstimate) and e.curve and e.status is Status.OK
-        }
-        if len(curves) < 2:
+        found = [each for each in result.estimates if isinstance(each, WireEstimate)]
+        guesses = {e.frame: e.curve for e in found if e.curve}
+        curves = {e.frame: e.curve for e in found if e.curve and e.status is Status.OK}
+        if len(guesses) < 2:
             raise JobError(
                 f"{named('tracked', tracked)} has fewer than two frames in which the wire is ok."
             )
         redaction = Redaction(frames, keep_text)
         covered = frames.map_images(redaction.cover)
-        enhanced = wire.enhance(covered, curves, frame, count)
+        enhanced = wire.enhance(covered, curves, frame, count, guesses)
         job.begin(frames)
         job.put_on_record(
             reference_frame=enhanced.reference,

@@ -45,6 +45,7 @@ def enhance(
     curves: Mapping[int, Curve],
     reference: int | None = None,
     count: int = 30,
+    guesses: Mapping[int, Curve] | None = None,
 ) -> Enhanced:
     """Noise falls with the root of the number of frames, and the moving background blurs away.
 
@@ -60,6 +61,9 @@ def enhance(
         The frame that the others are moved onto; by default the middle one.
     count
         At most this many frames are averaged, the nearest to the reference.
+    guesses
+        The curves of ``uncertain`` frames. They serve only to look for markers on: a pair that
+        persists does not depend on where the wire ends.
 
     Examples
     --------
@@ -69,29 +73,30 @@ def enhance(
     >>> enhanced.alignment, enhanced.image.shape
     ('markers', (512, 512))
     """
-    middle, chosen = _chosen(len(frames), curves, reference, count)
+    every = {**(guesses or {}), **curves}
+    middle, chosen = _chosen(len(frames), every, reference, count)
     used = {index: frames[index] for index in chosen}
-    framing = _framing(used, curves, middle)
-    working = {index: Curve(framing.from_input(curves[index].points)) for index in chosen}
+    framing = _framing(used, every, middle)
+    working = {index: Curve(framing.from_input(every[index].points)) for index in chosen}
     pairs = same_pair({i: marker_pairs(View(used[i], framing).image, working[i]) for i in chosen})
     if pairs and reference is None:
-        middle = min(pairs, key=lambda index: abs(index - middle))
+        middle = min(pairs, key=lambda index: (index not in curves, abs(index - middle)))
     shape, markers = used[middle].image.shape, None
     if middle in pairs:
         chosen, markers = sorted(pairs), framing.to_input(pairs[middle].points)
-        shots = [Shot(used[i].image, curves[i], framing.to_input(pairs[i].points)) for i in chosen]
+        shots = [Shot(used[i].image, every[i], framing.to_input(pairs[i].points)) for i in chosen]
         zoom = float(np.mean(framing.box.size / framing.size))
-        warp = MarkerWarp(curves[middle], markers, shape, zoom)
-        sources = map(
-            warp.source, (shot.markers for shot in shots), warp.fitted(shots, chosen.index(middle))
-        )
+        warp = MarkerWarp(every[middle], markers, shape, zoom)
+        weights = warp.fitted(shots, chosen.index(middle))
+        sources = map(warp.source, (shot.markers for shot in shots), weights)
     else:
+        middle, chosen = _chosen(len(frames), curves, reference, count)
         sources = map(WireWarp(curves[middle], shape).source, (curves[i] for i in chosen))
     total = np.zeros(shape, np.float32)
     for index, source in zip(chosen, sources, strict=True):
-        image = used[index].image.astype(np.float32)
+        image = (used.get(index) or frames[index]).image.astype(np.float32)
         total += cv2.remap(image, source, None, cv2.INTER_LANCZOS4, None, cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
-    return Enhanced(total / len(chosen), middle, chosen, curves[middle], markers)
+    return Enhanced(total / len(chosen), middle, chosen, every[middle], markers)
 
 
 def _chosen(
@@ -100,7 +105,7 @@ def _chosen(
     """The reference frame, and the frames nearest to it."""
     usable = sorted(curves)
     if len(usable) < 2:
-        raise JobError("Enhancement needs the wire in at least two frames.")
+        raise JobError("Enhancement needs markers, or a wire that is ok, in at least two frames.")
     if usable[0] < 0 or usable[-1] >= length:
         raise InputError(
             f"The wire was tracked in frame {usable[-1]}, but the run has {length} frames."
