@@ -15,6 +15,7 @@ _SHARES = np.linspace(0, 1, 41)[2:-2]  # of the wire between the markers
 _RADIUS = 13  # working pixels from the wire that a stent may reach
 _BLURS = 1.4, 1.0, 0.8, 0.7, 0.7, 0.7  # in each round of matching
 _USUAL_PX = np.array([0.5, 0.5, 1.0, 0.7, 0.8, 0.5])  # of each mode, beyond what the wire tells
+_BOWS_PX = np.arange(-4, 5)
 _BENDS = slice(2, 4)
 
 
@@ -71,11 +72,10 @@ class MarkerWarp:
         Each frame is matched to the average of the others, so that its noise can't match itself.
         The shot at ``reference`` is the one that stays still.
         """
-        bends = np.linalg.pinv(self._modes_at(self._axis)[:, _BENDS])
-        first = np.zeros((len(shots), len(_USUAL_PX), 2))
-        for weights, (_, curve, markers) in zip(first, shots, strict=True):
-            weights[_BENDS] = bends @ (_between(curve, markers) - self._moved(self._axis, markers))
-        all_weights, modes = first.copy(), self._modes_at(self._patch)
+        modes = self._modes_at(self._patch)
+        fixed = _detail(shots[reference].image, self._patch, _BLURS[0])[self._near]
+        first = np.array([self._first_weights(shot, modes, fixed) for shot in shots])
+        all_weights = first.copy()
         prior = np.diag(np.repeat(_USUAL_PX * self._zoom, 2) ** -2.0)
         for blur in _BLURS:
             details = [
@@ -98,6 +98,16 @@ class MarkerWarp:
                 step = np.linalg.solve(jacobian.T * trust @ jacobian + prior, pull)
                 weights += step.reshape(-1, 2)
         return list(all_weights - all_weights[reference])
+
+    def _first_weights(self, shot: Shot, modes: Array, fixed: Array) -> Array:
+        """The wire's bend or a plain bow, whichever matches better. A curve may follow a strut."""
+        tries = np.zeros((1 + len(_BOWS_PX), len(_USUAL_PX), 2))
+        off = _between(shot.curve, shot.markers) - self._moved(self._axis, shot.markers)
+        tries[0, _BENDS] = np.linalg.pinv(self._modes_at(self._axis)[:, _BENDS]) @ off
+        tries[1:, _BENDS.start] = np.outer(_BOWS_PX * self._zoom, _axes(shot.markers)[1])
+        image, places = shot.image.astype(np.float32), self._moved(self._patch, shot.markers)
+        details = (_detail(image, places + modes @ each, _BLURS[0]) for each in tries)
+        return tries[np.argmin([abs(detail[self._near] - fixed).sum() for detail in details])]
 
     def source(self, markers: Array, weights: Array) -> Array:
         """Float32 places ``[row, column, (x, y)]`` in the frame with these markers and weights."""
@@ -122,7 +132,7 @@ class MarkerWarp:
 
 def _detail(image: Array, places: Array, blur: float) -> Array:
     """The patch at these places, without its finest noise and without the anatomy."""
-    patch = sample(image.astype(np.float32), places)
+    patch = sample(np.asarray(image, np.float32), places)
     return cv2.GaussianBlur(patch, (0, 0), blur) - cv2.GaussianBlur(patch, (0, 0), 2.5 * blur)
 
 
