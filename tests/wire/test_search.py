@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -9,8 +10,10 @@ from hypothesis import strategies as st
 
 from intraop.geometry import Curve
 from intraop.wire.analysis.metrics import compare
+from intraop.wire.catheter import with_catheter
 from intraop.wire.field_edge import to_field_edge
 from intraop.wire.maps import NEAR_END, ORIENTATION_GAIN, Evidence, to_pixels
+from intraop.wire.scoring.parts import are_parts
 from intraop.wire.search.default.chain import shift_chain, shift_whole
 from intraop.wire.search.default.find import find, find_between
 from intraop.wire.search.default.follow import follow
@@ -97,3 +100,24 @@ def test_an_end_without_a_tip_is_moved_to_where_the_field_goes_dark(stop):
     evidence = replace(ON_ARC, image=blade, wire_tip=0 * ON_ARC.metal)
     curve = to_field_edge(Curve([[20, 30], [stop, 30]]).resampled(2), evidence)
     assert curve.points[[0, -1], 0] == pytest.approx([20, 155], abs=3)
+
+
+def test_half_a_bare_wire_is_known_for_a_part_but_a_wire_beyond_its_catheter_is_not():
+    half = Curve(ARC.points[150:])
+    assert are_parts([half, ARC], ON_ARC) == [True, False]
+    assert are_parts([half, ARC], drawn(half)) == [False, False]
+
+
+@pytest.mark.parametrize("width", [3, 11])
+def test_a_wire_tip_on_a_thick_tube_is_the_catheter_of_a_wire_that_leaves(width):
+    image, (x, y) = np.full((256, 256), 100, np.float32), ARC.points[0].astype(int).tolist()
+    cv2.line(image, (x, y), (x - 20, y + 60), [60], width)
+    image[0, 0] = 0
+    start, end = ON_ARC.catheter_tip, ON_ARC.wire_tip
+    misread = replace(
+        ON_ARC, image=image, catheter_tip=0.2 * start, wire_tip=0.6 * start, exits=end
+    )
+    corrected = with_catheter([ARC.reversed()], misread)
+    assert (corrected is not None) == (width == 11)
+    if corrected:
+        assert np.hypot(*(find(corrected)[0].points[0] - ARC.points[0])) < 3

@@ -8,11 +8,13 @@ import numpy as np
 
 from intraop.geometry import Array, Curve, End, Frame, Status
 from intraop.models import Network
+from intraop.wire.catheter import with_catheter
 from intraop.wire.identity import Kin
 from intraop.wire.maps import Evidence, look
 from intraop.wire.preprocess import RunningAverage, View
 from intraop.wire.scoring.features import Context, Measured, measure
-from intraop.wire.scoring.score import Score
+from intraop.wire.scoring.parts import are_parts
+from intraop.wire.scoring.score import OUTCOMES, Score
 from intraop.wire.search import Search
 from intraop.wire.search.default.chain import shift_whole
 from intraop.wire.search.default.find import find, find_between, oriented
@@ -21,6 +23,7 @@ from intraop.wire.state import Candidate, Track, Verdict
 
 _ANOTHER_WIRE = 70.0  # pixels of unexplained wire, from which it is worth looking for a second
 _CENSUS_FRAMES = 12
+_PART = 0.5  # Part of a longer wire is at best an even chance, unless the user chose it.
 _SHORTEST = 15.0
 
 
@@ -104,7 +107,10 @@ class Follower:
                 return evidence
         self._since_census = 0
         evidence = self._look(view) if near else evidence
-        self.proposals = self._scored(curves + self._anywhere(evidence), evidence)
+        found = self._anywhere(evidence)
+        if corrected := with_catheter(found, evidence):
+            evidence, found = corrected, self._anywhere(corrected)
+        self.proposals = self._scored(curves + found, evidence)
         return evidence
 
     def _suffices(self, followed: Proposal) -> bool:
@@ -132,11 +138,19 @@ class Follower:
             Context(fit, track.trust, track.unsure, track.pace, self._ends) for fit in matches
         ]
         measured = measure(curves, contexts, evidence)
-        odds = self._score(np.array([each.features for each in measured])).tolist()
+        odds = self._score(np.array([each.features for each in measured]))
+        alone = np.array([kin is Kin.NEW for kin in kins])
+        if track.unsure and track.trusted:
+            # The trusted curve grows stale, and must not hold back a wire that is plain by itself.
+            afresh = self._score(np.array([each.afresh for each in measured]))
+            alone |= afresh.prod(axis=1) > odds.prod(axis=1)
+            odds[alone] = afresh[alone]
+        if self._ends is None and alone.any():
+            odds[alone & are_parts(curves, evidence), OUTCOMES.index("whole")] *= _PART
         return [
             Proposal(Candidate(curve, kin, present, whole, start, tip, each.leaves), each)
             for curve, kin, (present, whole, start, tip), each in zip(
-                curves, kins, odds, measured, strict=True
+                curves, kins, odds.tolist(), measured, strict=True
             )
         ]
 

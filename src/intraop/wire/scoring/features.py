@@ -18,6 +18,7 @@ _END = 6  # points
 _FAN = np.exp(1j * np.linspace(-0.8, 0.8, 9))
 _NEAR_END = 30  # cells
 _START_DIRECTION, _TIP_DIRECTION = [3, 4, -4, -3, -2, -1], [-2, -1]  # among what `_end` gives
+_HISTORY = 11  # The last so many features compare a candidate with the trusted wire.
 _AT_EDGE = 14.0
 _NO_CONTEST = 80.0
 
@@ -50,13 +51,18 @@ class Measured:
     features: Array
     leaves: tuple[bool, bool]
     unexplained: float
+    afresh: Array
+    """The features as they would be if nothing were known of earlier frames."""
 
 
 def measure(
     curves: Sequence[Curve], contexts: Sequence[Context], evidence: Evidence
 ) -> list[Measured]:
     """Each of one frame's candidates, in the light of the others."""
-    profiles = [Profile(c.resampled(min(STEP, c.length / 4)).points, evidence) for c in curves]
+    # Merit only ranks rivals, so a lone curve spares the work of the map that it rests on.
+    reward = evidence.passage if len(curves) > 1 else evidence.reward
+    evens = (curve.resampled(min(STEP, curve.length / 4)) for curve in curves)
+    profiles = [Profile(even.points, evidence, reward) for even in evens]
     merits = [profile.merit() for profile in profiles]
     measured = []
     for curve, context, profile, merit in zip(curves, contexts, profiles, merits, strict=True):
@@ -78,12 +84,14 @@ def measure(
             np.clip(contest / _NO_CONTEST, -1, 1),
             profile.tipward(),
         ]
+        body, history = _body(profile.rows, profile.cells), _history(context, curve)
+        afresh = np.r_[body, *ends, around, history[:-_HISTORY], np.zeros(_HISTORY)]
         if context.match and not context.match.turned:
             # Its direction is known, so a balloon or a catheter seen end on can't put it in doubt.
             ends[0][_START_DIRECTION], ends[1][_TIP_DIRECTION], around[-1] = 0, 0, 0.0
-        parts = _body(profile.rows, profile.cells), *ends, around, _history(context, curve)
+        parts = body, *ends, around, history
         leaves = bool(ends[0][0]), bool(ends[1][0])
-        measured.append(Measured(np.r_[parts], leaves, unexplained))
+        measured.append(Measured(np.r_[parts], leaves, unexplained, afresh))
     return measured
 
 
@@ -137,7 +145,7 @@ def _history(context: Context, curve: Curve) -> list[float]:
         gaps = (np.hypot(*(curve.points[[0, -1]] - context.clicks[::way]).T) for way in (1, -1))
         clicked = [1.0, *np.log1p(min(gaps, key=sum) / 8)]
     if (fit := context.match) is None:
-        return clicked + [0.0] * 11
+        return clicked + [0.0] * _HISTORY
     changes = fit.start_growth, -fit.start_growth, fit.tip_growth, -fit.tip_growth
     surprise = abs(fit.start_growth + fit.tip_growth - context.pace * min(context.unsure + 1, 3))
     sizes = np.maximum([2 * fit.misfit, fit.worst, fit.shift / 3, *changes, surprise], 0)
