@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 
@@ -13,6 +14,7 @@ from intraop.train.wire_examples import labelled
 from intraop.train.wire_trees import grow_tree
 from intraop.wire.preprocess import View, compressed, local_contrast
 from intraop.wire.search.paper.trees import WINDOW
+from intraop.workflows.training.data import _angiograms
 
 CASE = wire_case(3, 3, Conditions(clutter=False, dip_over_noise=(4, 4)))
 RUNS = [(list(CASE), {0: CASE.truth[0].reversed(), 2: CASE.truth[2].reversed()})]
@@ -30,6 +32,17 @@ def test_fine_tuning_writes_a_changed_model_that_still_finds_the_wire(tmp_path):
     tuned, before = evaluate(RUNS, out), evaluate(RUNS, None)
     assert tuned["found_share"] == before["found_share"] == 1
     assert tuned["curve_px"] != before["curve_px"]
+    assert Network("wire", out).metadata["score"] != Network("wire").metadata["score"]
+
+
+def test_a_folder_of_angiograms_gives_wires_along_their_vessels(tmp_path):
+    mask = cv2.line(np.zeros((256, 256), np.uint8), (30, 100), (220, 100), [255], 7)
+    for folder, picture in ("images", 150 - mask // 5), ("masks", mask):
+        (tmp_path / folder).mkdir()
+        cv2.imwrite(str(tmp_path / folder / "a.png"), picture)
+    [(image, vessels)] = _angiograms(tmp_path)
+    case = wire_case(0, 1, Conditions(motion=0), background=[image], vessel=vessels[0])
+    assert np.median(abs(case.truth[0].points[:, 1] - 200)) < 4
 
 
 def test_trees_are_scored_by_tracking():

@@ -16,7 +16,8 @@ from intraop.wire.field_edge import field_edge
 from intraop.wire.maps import NEAR_END, STEP, Evidence, drawn, to_cells
 from intraop.wire.preprocess import sample
 
-_BARE, _SOME_CATHETER = 0.6, 0.06  # of the maps
+_BARE, _SOME_CATHETER, _CLEAR_TIP = 0.6, 0.06, 0.62  # of the maps
+_IN_DOUBT = 0.2  # The network has to have thought a catheter this likely, against a tip.
 _WIRE_PX, _CATHETER_PX = 6, 19  # A catheter's width lies between these.
 _THICK_DIP = 0.15
 
@@ -30,7 +31,10 @@ def with_catheter(curves: Sequence[Curve], evidence: Evidence) -> Evidence | Non
         leaves = sample(evidence.exits, to_cells(curve.points[-2:])).max() > 0.3
         if not (leaves or field_edge(curve, evidence) is not None):
             continue
-        if (evidence.catheter_tip * at_start).max() < _SOME_CATHETER:
+        catheter, tip = (
+            (own * at_start).max() for own in (evidence.catheter_tip, evidence.wire_tip)
+        )
+        if catheter < max(_SOME_CATHETER, _IN_DOUBT * tip) or tip > _CLEAR_TIP:
             continue
         # In a vessel full of contrast, the whole wire lies in something thick.
         beyond = min(_thick_dip(evidence, point) for point in curve.at([35, 60, 85]))

@@ -140,10 +140,11 @@ class Follower:
         measured = measure(curves, contexts, evidence)
         odds = self._score(np.array([each.features for each in measured]))
         alone = np.array([kin is Kin.NEW for kin in kins])
-        if track.unsure and track.trusted:
+        if track.unsure and track.trusted and not track.rivals:
             # The trusted curve grows stale, and must not hold back a wire that is plain by itself.
             afresh = self._score(np.array([each.afresh for each in measured]))
-            alone |= afresh.prod(axis=1) > odds.prod(axis=1)
+            close = [bool(fit and fit.distance < track.limits.plainly_same_px) for fit in matches]
+            alone |= (afresh.prod(axis=1) > odds.prod(axis=1)) & close
             odds[alone] = afresh[alone]
         if self._ends is None and alone.any():
             odds[alone & are_parts(curves, evidence), OUTCOMES.index("whole")] *= _PART

@@ -34,6 +34,8 @@ class Thresholds:
     same_px, same_among_rivals_px
         The `Match.distance` up to which a curve is the same wire as an earlier one, when no other
         wire is known and when one is.
+    plainly_same_px
+        The distance up to which a lone wire needs no help from the score to be known as ours.
     same_anywhere_px, same_length
         The misfit, and the relative change of length, up to which a lone wire is the same at any
         place and angle.
@@ -57,6 +59,7 @@ class Thresholds:
     settled: float = 0.92
     same_px: float = 14.0
     same_among_rivals_px: float = 9.0
+    plainly_same_px: float = 6.0
     same_anywhere_px: float = 4.0
     same_length: float = 0.12
     same_catheter_px: float = 25.0
