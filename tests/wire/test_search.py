@@ -108,16 +108,16 @@ def test_half_a_bare_wire_is_known_for_a_part_but_a_wire_beyond_its_catheter_is_
     assert are_parts([half, ARC], drawn(half)) == [False, False]
 
 
-@pytest.mark.parametrize("width", [3, 11])
-def test_a_wire_tip_on_a_thick_tube_is_the_catheter_of_a_wire_that_leaves(width):
+@pytest.mark.parametrize(("width", "grey"), [(3, 60), (11, 60), (11, 15)])
+def test_a_wire_tip_on_a_thick_tube_is_the_catheter_of_a_wire_that_leaves(width, grey):
     image, (x, y) = np.full((256, 256), 100, np.float32), ARC.points[0].astype(int).tolist()
-    cv2.line(image, (x, y), (x - 20, y + 60), [60], width)
+    cv2.line(image, (x, y), (x - 20, y + 60), [grey], width)
     image[0, 0] = 0
     start, end = ON_ARC.catheter_tip, ON_ARC.wire_tip
     misread = replace(
         ON_ARC, image=image, catheter_tip=0.2 * start, wire_tip=0.6 * start, exits=end
     )
     corrected = with_catheter([ARC.reversed()], misread)
-    assert (corrected is not None) == (width == 11)
+    assert (corrected is not None) == ((width, grey) == (11, 60))
     if corrected:
         assert np.hypot(*(find(corrected)[0].points[0] - ARC.points[0])) < 3

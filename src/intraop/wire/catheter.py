@@ -19,7 +19,7 @@ from intraop.wire.preprocess import sample
 _BARE, _SOME_CATHETER, _CLEAR_TIP = 0.6, 0.06, 0.62  # of the maps
 _IN_DOUBT = 0.2  # The network has to have thought a catheter this likely, against a tip.
 _WIRE_PX, _CATHETER_PX = 6, 19  # A catheter's width lies between these.
-_THICK_DIP = 0.15
+_THICK_DIP, _SOLID_DIP = 0.15, 0.6  # Anything darker is solid metal, such as an electrode's stud.
 
 
 def with_catheter(curves: Sequence[Curve], evidence: Evidence) -> Evidence | None:
@@ -38,7 +38,7 @@ def with_catheter(curves: Sequence[Curve], evidence: Evidence) -> Evidence | Non
             continue
         # In a vessel full of contrast, the whole wire lies in something thick.
         beyond = min(_thick_dip(evidence, point) for point in curve.at([35, 60, 85]))
-        if _thick_dip(evidence, start[0]) > max(_THICK_DIP, 2 * beyond):
+        if max(_THICK_DIP, 2 * beyond) < _thick_dip(evidence, start[0]) < _SOLID_DIP:
             return _starting_at(curve, at_start, evidence)
     return None
 
