@@ -48,10 +48,9 @@ def test_help_imports_nothing_heavy():
 def test_the_demo_writes_every_result_and_tracks_the_liver(demo):
     common = {"frames.jsonl", "run.json", "report.html"}
     assert names(demo) == {"inputs", "wire", "liver", "report.html", "run.json"}
-    assert names(demo / "wire") >= common | {"overlay.mp4", *EXPORTS}
+    assert names(demo / "wire") >= common | {"overlay.mp4", *EXPORTS} - {"motion.csv"}
     assert names(demo / "liver") >= common | {"registration.json", "registration.tfm", "liver.csv"}
-    for video in ("overlay.mp4", "breathing-compensated.mp4"):
-        assert len(io.read(demo / "wire" / video)) == 36
+    assert len(io.read(demo / "wire/overlay.mp4")) == 36
     exam, results = liver_case(0, 36), lines(demo / "liver")
     assert [line["frame"] for line in results] == list(range(36))
     errors = [exam.error_mm(r["frame"], np.array(r["ct_from_reference"])) for r in results]
@@ -59,6 +58,13 @@ def test_the_demo_writes_every_result_and_tracks_the_liver(demo):
     record = json.loads((demo / "liver/run.json").read_text())
     assert re.fullmatch("[0-9a-f]{64}", record["models"]["liver.onnx"])
     assert record["finished"] and "calibration" in record["input"]["spacing_source"]
+
+
+def test_a_wire_that_is_ok_for_long_enough_gives_its_motion(intraop, demo, tmp_path):
+    run, truth = demo / "inputs/xray.igs.mhd", demo / "inputs/wire-truth.jsonl"
+    assert intraop("wire", "track", run, "--init", truth, "-o", tmp_path).status == 0
+    assert len((tmp_path / "motion.csv").read_text().splitlines()) == 1 + 36
+    assert len(io.read(tmp_path / "breathing-compensated.mp4")) == 36
 
 
 def test_no_output_names_a_file(demo):
