@@ -19,9 +19,9 @@ from intraop.train.liver_negatives import Donor, with_chambers, with_other_organ
 from intraop.train.loop import fit
 from intraop.train.muon import Muon
 
-SHAPE = unet.Shape(1, len(CLASSES), widths=(16, 32, 48, 64, 96), depths=(0, 1, 1, 2, 2))
+SHAPE = unet.Shape(1, len(CLASSES), widths=(32, 48, 64, 96), depths=(0, 1, 2, 2), fold=4, unfold=4)
 SHIPPED_STEPS, FINE_TUNING_STEPS = 15000, 400
-_BATCH = 8
+_BATCH = 12
 _HALFWAY_IMAGES = 30
 
 
@@ -83,6 +83,7 @@ def train_liver(
         # A few images are soon learned by heart. Halfway back, the gain stays and the harm goes.
         unet.draw_back(network, unet.load(start), _HALFWAY_IMAGES / (_HALFWAY_IMAGES + len(real)))
     unet.export(network, output, "liver")
+    unet.quantise(output, [draw_batch(np.random.default_rng(n))[0] for n in range(4)])
 
 
 def score_liver(examples: Iterable[Example], model: Path | None = None) -> dict[str, float]:
@@ -101,10 +102,12 @@ def score_liver(examples: Iterable[Example], model: Path | None = None) -> dict[
 
 def _loss(logits: Tensor, truth: Tensor, known: Tensor) -> Tensor:
     """Cross-entropy, plus Dice by image, so that small vessels count beside a large cava."""
-    logits = logits.contiguous()
-    entropy = functional.binary_cross_entropy_with_logits(logits, truth, known, reduction="none")
+    logits, truth, known = logits.contiguous(), truth / 100, known / 100
+    # A truth just short of certain bounds the logits, which then lose little in 8 bits.
+    nearly = 0.0005 + 0.999 * truth
+    entropy = functional.binary_cross_entropy_with_logits(logits, nearly, known, reduction="none")
     dice = _dice(logits.sigmoid(), truth, known, (2, 3), 60.0).mean(0)
-    weights = torch.tensor([[1.5, 8.0, 2.0], [0.5, 1.0, 0.4]])
+    weights = logits.new_tensor([[1.5, 8.0, 2.0], [0.5, 1.0, 0.4]])
     return (weights[0] * entropy.mean((0, 2, 3)) + weights[1] * (1 - dice)).sum()
 
 
@@ -117,9 +120,10 @@ def _paper_loss(logits: Tensor, truth: Tensor, known: Tensor) -> Tensor:
     def with_background(shares: Tensor) -> Tensor:
         return torch.cat([shares, (1 - shares[:, 1:]).prod(1, keepdim=True)], 1)
 
+    truth, known = truth / 100, known / 100
     known = torch.cat([known, known[:, 1:].prod(1, keepdim=True)], 1)
     dice = _dice(with_background(logits.sigmoid()), with_background(truth), known, (0, 2, 3), 1.0)
-    return (torch.tensor([0.5, 1.0, 0.5, 0.001]) * (1 - dice)).sum()
+    return (logits.new_tensor([0.5, 1.0, 0.5, 0.001]) * (1 - dice)).sum()
 
 
 def _dice(

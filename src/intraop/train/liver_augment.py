@@ -39,7 +39,7 @@ class Stored:
 
 
 def augmented(stored: Stored, rng: np.random.Generator) -> tuple[Array, Array, Array]:
-    """The network's input, the truth and its weights, each ``[channel, row, column]``."""
+    """The network's input, and truth and weights in per cent, each ``[channel, row, column]``."""
     matrix = _placement(rng)
     grey, inside, truth, known = (
         cv2.warpAffine(each, matrix, CANVAS)
@@ -59,8 +59,7 @@ def augmented(stored: Stored, rng: np.random.Generator) -> tuple[Array, Array, A
     if rng.random() < 0.12:  # The fan was not found.
         inside[:] = 1
     brightness = normalised(grey, inside) ** np.float32(np.exp(rng.normal(0, 0.12)))
-    truth, known = (each.transpose(2, 0, 1) * np.float32(0.01) for each in (truth, known))
-    return network_input(brightness), truth, known * inside
+    return network_input(brightness), truth.transpose(2, 0, 1), known.transpose(2, 0, 1) * inside
 
 
 def with_vessels(real: Stored, donor: Stored, rng: np.random.Generator) -> Stored:

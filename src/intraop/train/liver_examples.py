@@ -2,9 +2,12 @@
 
 import json
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -15,8 +18,12 @@ from intraop.liver.segment import Label
 from intraop.simulate.ultrasound import RIGID, Body, Exam, generate_liver
 from intraop.simulate.ultrasound.body import Ellipsoid
 
+Key = TypeVar("Key")
+Made = TypeVar("Made")
+
 UNKNOWN = -1
 
+_MOST_THREADS = 5
 _AUL_FAN_MM = 165.0
 """AUL states no pixel size, so lengths assume a fan of this height."""
 _AUL_PATIENTS = [
@@ -55,28 +62,39 @@ class Example:
         return cls(image, truth, patient)
 
 
-def aul_examples(folder: Path, held_out: bool) -> Iterator[Example]:
-    """The shipped model's training images from Annotated Ultrasound Liver, or all the others.
+def aul_patients(folder: Path, held_out: bool) -> dict[str, str]:
+    """The patient of each image that the shipped model trained on, or of all the others.
 
-    Held out are one whole scanner and one patient in seven.
+    Held out of Annotated Ultrasound Liver are one whole scanner and one patient in seven.
     """
-    patients = {f"{kind}_{n}": f"{kind}_{same[0]}" for kind, same in _AUL_PATIENTS for n in same}
-    outlines = json.loads((folder / "polygons.json").read_bytes())
-    images = {name: folder / "images" / f"{name}.jpg" for name in outlines}
-    sizes = {
-        name: _picture(path, cv2.IMREAD_REDUCED_GRAYSCALE_8).shape for name, path in images.items()
-    }
+    known = {f"{kind}_{n}": f"{kind}_{same[0]}" for kind, same in _AUL_PATIENTS for n in same}
+    patients = {name: known.get(name, name) for name in _aul_outlines(folder)}
     left_out = tuple(side // 8 for side in AUL_LEFT_OUT_SCANNER[::-1])
-    unseen = {patients.get(name, name) for name, size in sizes.items() if size == left_out}
-    for name, path in images.items():
-        patient = patients.get(name, name)
-        if held_out == (patient in unseen or zlib.crc32(patient.encode()) % 7 == 0):
-            vessels = folder / "vessels" / f"{name}.png"
-            image = _picture(path)
-            truth = _aul_truth(
-                image, outlines[name], _picture(vessels) if vessels.exists() else None
-            )
-            yield Example(image, truth, patient, vessels.exists())
+    unseen = {
+        patient
+        for name, patient in patients.items()
+        if _picture(folder / "images" / f"{name}.jpg", cv2.IMREAD_REDUCED_GRAYSCALE_8).shape
+        == left_out
+    }
+    return {
+        name: patient
+        for name, patient in patients.items()
+        if held_out == (patient in unseen or zlib.crc32(patient.encode()) % 7 == 0)
+    }
+
+
+def aul_examples(folder: Path, held_out: bool) -> Iterator[Example]:
+    """The images of `aul_patients`, with their truth."""
+    outlines, patients = _aul_outlines(folder), aul_patients(folder, held_out)
+
+    def example(name: str) -> Example:
+        image = _picture(folder / "images" / f"{name}.jpg")
+        path = folder / "vessels" / f"{name}.png"
+        vessels = _picture(path) if path.exists() else None
+        truth = _aul_truth(image, outlines[name], vessels)
+        return Example(image, truth, patients[name], vessels is not None)
+
+    return _on_threads(example, list(patients))
 
 
 def simulated_examples(
@@ -86,21 +104,34 @@ def simulated_examples(
 
     One in ten shows other organs or the air.
     """
-    rng = np.random.default_rng([seed, 3])
-    generated = max(len(anatomies) * 2 // 3, min(count // 200, 6), 1)
-    bodies = [*anatomies, *(generate_liver(rng) for _ in range(generated))]
-    for number, masks in enumerate(bodies):
-        body = Body(*masks)
-        for _ in range(number, count, len(bodies)):
-            exam = Exam(body, int(rng.integers(10**6, 2**31)), 1, size=(448, 352), realism=RIGID)
-            frame, labels = exam.view(_varied(exam, rng), exam.breathing.held(0), 0, 0)
-            shares = [labels.liver, labels.vessel, labels.boundary, labels.visible]
-            *shares, visible = (exam.scanner.scan_convert(np.float32(each)) for each in shares)  # type: ignore[arg-type]
-            truth = np.rint(100 * np.dstack(shares)).astype(np.int8)
-            if (shares[0] * visible).mean() < 0.01:
-                truth[:] = 0
-            truth[..., 0][(visible < 0.5) & (truth[..., 0] > 0)] = UNKNOWN
-            yield Example(frame.image, truth, f"simulated {number}")
+    bodies = len(anatomies) + max(len(anatomies) * 2 // 3, min(count // 200, 6), 1)
+
+    def of_body(number: int) -> list[Example]:
+        rng = np.random.default_rng([seed, 3, number])
+        body = Body(*(anatomies[number] if number < len(anatomies) else generate_liver(rng)))
+        return [_simulated(body, f"simulated {number}", rng) for _ in range(number, count, bodies)]
+
+    return chain.from_iterable(_on_threads(of_body, range(bodies)))
+
+
+def _on_threads(make: Callable[[Key], Made], keys: Sequence[Key]) -> Iterator[Made]:
+    """In order, and only a few ahead of their use, so that little memory is held."""
+    threads = min(max(cv2.getNumThreads(), 1), _MOST_THREADS)
+    with ThreadPoolExecutor(threads) as pool:
+        for first in range(0, len(keys), threads):
+            yield from pool.map(make, keys[first : first + threads])
+
+
+def _simulated(body: Body, patient: str, rng: np.random.Generator) -> Example:
+    exam = Exam(body, int(rng.integers(10**6, 2**31)), 1, size=(448, 352), realism=RIGID)
+    frame, labels = exam.view(_varied(exam, rng), exam.breathing.held(0), 0, 0)
+    shares = [labels.liver, labels.vessel, labels.boundary, labels.visible]
+    *shares, visible = (exam.scanner.scan_convert(np.float32(each)) for each in shares)  # type: ignore[arg-type]
+    truth = np.rint(100 * np.dstack(shares)).astype(np.int8)
+    if (shares[0] * visible).mean() < 0.01:
+        truth[:] = 0
+    truth[..., 0][(visible < 0.5) & (truth[..., 0] > 0)] = UNKNOWN
+    return Example(frame.image, truth, patient)
 
 
 def _varied(exam: Exam, rng: np.random.Generator) -> Array:
@@ -131,6 +162,10 @@ def _varied(exam: Exam, rng: np.random.Generator) -> Array:
     if len(pools) < 2:  # Even tissue with nothing in it might as well be liver.
         exam.look = replace(exam.look, clutter_db=rng.uniform(3, 7))
     return hand
+
+
+def _aul_outlines(folder: Path) -> dict[str, dict[str, list[list[float]]]]:
+    return json.loads((folder / "polygons.json").read_bytes())
 
 
 def _aul_truth(

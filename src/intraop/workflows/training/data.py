@@ -17,7 +17,7 @@ from intraop.io.images.pictures import read_label_picture
 from intraop.io.volumes.masks import Role
 from intraop.simulate.xray import wire_case
 from intraop.train import liver, wire, wire_trees
-from intraop.train.liver_examples import Example, aul_examples
+from intraop.train.liver_examples import Example, aul_examples, aul_patients
 from intraop.train.wire_examples import Angiogram, LabelledRun, angiogram
 from intraop.workflows.progress import Progress
 from intraop.workflows.training.settings import Files, Settings
@@ -183,8 +183,7 @@ class AulData(_Ultrasound):
         self._path = path
         self.sources.append(path)
         self._seen, self.own_split = (
-            list(dict.fromkeys(example.patient for example in aul_examples(path, held_out)))
-            for held_out in (False, True)
+            list(dict.fromkeys(aul_patients(path, held_out).values())) for held_out in (False, True)
         )
         self.patients = [*self._seen, *self.own_split]
 
