@@ -34,6 +34,9 @@ class TrainOptions:
         Option(metavar="A,B", help="The patients to score on, or 'none'; by default one in five."),
     ] = None
     seed: Annotated[int, Option(min=0, help="Another number gives another split and batches.")] = 0
+    device: Annotated[
+        Literal["cpu", "cuda"], Option(help="'cuda' trains on a GPU, with PyTorch's build for it.")
+    ] = "cpu"
     json: Annotated[bool, Option("--json", help="Print the scores as JSON.")] = False
     overwrite: Overwrite = False
 

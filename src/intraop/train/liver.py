@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from intraop.errors import InputError
-from intraop.geometry import Array, Method, Volume
+from intraop.geometry import Array, Device, Method, Volume
 from intraop.liver.segment import CLASSES, Segmenter
 from intraop.train import unet
 from intraop.train.liver_augment import Stored, augmented, with_vessels
@@ -34,6 +34,7 @@ def train_liver(
     recipe: Method = "default",
     anatomies: Sequence[tuple[Volume, Volume]] = (),
     seed: int = 0,
+    device: Device = "cpu",
 ) -> Iterator[tuple[int, float]]:
     """Train a new network or fine-tune ``start``, yield each step's loss, and write ``output``.
 
@@ -78,7 +79,7 @@ def train_liver(
         return [np.stack(part) for part in zip(*batch, strict=True)]
 
     loss = _paper_loss if recipe == "paper" else _loss
-    yield from fit(network, draw_batch, loss, optimiser, steps, checkpoint, seed)
+    yield from fit(network, draw_batch, loss, optimiser, steps, checkpoint, seed, device=device)
     if start and recipe == "default":
         # A few images are soon learned by heart. Halfway back, the gain stays and the harm goes.
         unet.draw_back(network, unet.load(start), _HALFWAY_IMAGES / (_HALFWAY_IMAGES + len(real)))

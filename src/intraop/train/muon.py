@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from intraop.train.loop import FASTEST_TYPE
+from intraop.train.loop import fastest_type
 
 
 class Muon(torch.optim.AdamW):
@@ -40,7 +40,7 @@ class Muon(torch.optim.AdamW):
 
 def _orthogonal(matrix: Tensor) -> Tensor:
     """Newton-Schulz steps that bring every singular value near one."""
-    matrix = (matrix / (matrix.norm() + 1e-12)).to(FASTEST_TYPE)
+    matrix = (matrix / (matrix.norm() + 1e-12)).to(fastest_type(matrix.device.type))
     for _ in range(5):
         gram = matrix @ matrix.T
         matrix = matrix.addmm(

@@ -33,6 +33,8 @@ class Shape:
         The first layer steps this many pixels, so that no work is done at full resolution.
     unfold
         Outputs per side for each pixel of the first level: ``fold`` gives the input's size.
+    reach
+        The side of the first layer's filters, in its steps.
     """
 
     inputs: int
@@ -43,6 +45,7 @@ class Shape:
     unfold: int = 2
     dropout: float = 0.0
     batch_norm: bool = True
+    reach: int = 3
 
 
 class UNet(nn.Module):
@@ -55,7 +58,8 @@ class UNet(nn.Module):
         super().__init__()
         self.shape = shape
         widths, fold = shape.widths, shape.fold
-        entries = [self._layer(shape.inputs, widths[0], 3 * fold, fold, fold)]
+        side = shape.reach * fold
+        entries = [self._layer(shape.inputs, widths[0], side, fold, (side - fold) // 2)]
         entries += [self._layer(a, b, 3, 2) for a, b in pairwise(widths)]
         self.down = nn.ModuleList(
             nn.Sequential(entry, *(self._layer(width, width) for _ in range(depth)))

@@ -137,7 +137,15 @@ class _Ultrasound(Data):
         job, examples = self._job, self.examples(patients)
         steps = job.steps or (liver.FINE_TUNING_STEPS if start else liver.SHIPPED_STEPS)
         training = liver.train_liver(
-            examples, out, checkpoint, steps, start, job.recipe, self._anatomies, job.seed
+            examples,
+            out,
+            checkpoint,
+            steps,
+            start,
+            job.recipe,
+            self._anatomies,
+            job.seed,
+            job.device,
         )
         _follow(training, steps, progress)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from intraop import io
 from intraop.errors import InputError
-from intraop.geometry import Method
+from intraop.geometry import Device, Method
 from intraop.io.annotations.datasets import patient_key
 from intraop.io.fingerprint import fingerprint
 from intraop.io.outputs import atomic
@@ -46,6 +46,7 @@ def train(
     recipe: Method = "default",
     anatomy: Sequence[PathLike] | None = None,
     leave_one_out: bool = False,
+    device: Device = "cpu",
     overwrite: bool = False,
     progress: Progress = SILENT,
 ) -> Scores:
@@ -71,6 +72,8 @@ def train(
     recipe, anatomy, leave_one_out
         For the liver: ``"paper"`` for real images only; masks to simulate images of; and whether
         to score each patient with a model trained on the others.
+    device
+        ``"cuda"`` trains on a GPU, while the cores draw its examples.
 
     Returns
     -------
@@ -80,6 +83,9 @@ def train(
     if tracker not in ("wire", "liver"):
         raise InputError(f"`tracker` is 'wire' or 'liver', not {tracker!r}.")
     require("train", "torch", "onnx")
+    from intraop.train.loop import check_device  # It imports PyTorch.
+
+    check_device(device)
     if from_ and from_scratch:
         raise InputError("Give `from_` or `from_scratch`, not both.")
     if leave_one_out and held_out:
@@ -98,6 +104,7 @@ def train(
         recipe=recipe,
         anatomy=[Path(each) for each in anatomy or []],
         leave_one_out=leave_one_out,
+        device=device,
     )
     with io.output_file(out, overwrite=overwrite, inputs=[job.start]) as partial:
         with progress.stage("Reading the data"):

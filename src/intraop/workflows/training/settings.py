@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from intraop.geometry import Method
+from intraop.geometry import Device, Method
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +22,7 @@ class Settings:
     recipe: Method
     anatomy: list[Path]
     leave_one_out: bool
+    device: Device
 
 
 class Files(NamedTuple):
