@@ -72,7 +72,7 @@ def test_each_patient_is_left_out_in_turn(intraop, ultrasound, seen, tmp_path):
 
 
 def test_a_stopped_training_goes_on_from_its_checkpoint(ultrasound, tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "CHECKPOINT_STEPS", 2)
+    monkeypatch.setitem(loop.CHECKPOINT_STEPS, "cpu", 2)
     out, options = tmp_path / "m.onnx", {"steps": 4, "recipe": "paper", "held_out": []}
     notes = []
 
