@@ -7,6 +7,7 @@ import pytest
 
 from intraop.io import read
 from intraop.liver import Label, LiverTracker, Segmenter
+from intraop.liver.segment import _LOGISTIC, _shares, network_input
 
 TESTS = Path(__file__).parents[1]
 
@@ -74,3 +75,15 @@ def test_a_model_of_format_1_loads_and_tracks(anatomy, exam, frames):
     *_, last = map(tracker.update, frames[:15])
     assert last.status == "ok"
     assert exam.error_mm(last.frame, last.ct_from_reference) < 1.5
+
+
+def test_blocks_of_pixels_go_in_and_come_out_as_pytorch_orders_them():
+    torch = pytest.importorskip("torch")
+    rng = np.random.default_rng(0)
+    picture, logits = rng.random((8, 12), np.float32), rng.normal(0, 4, (48, 2, 3)).astype("f4")
+    blocks = torch.pixel_unshuffle(torch.tensor(network_input(picture, 1)), 4)
+    np.testing.assert_array_equal(network_input(picture, 4), blocks)
+    inside = (picture > 0.3).view(np.uint8)
+    expected = torch.pixel_shuffle(torch.tensor(logits), 4).sigmoid().numpy() * inside
+    # The table has a step of 1/64 in the logit.
+    np.testing.assert_allclose(_shares(logits, 4, inside, _LOGISTIC), expected, atol=0.002)

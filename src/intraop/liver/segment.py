@@ -1,11 +1,14 @@
 """Vessels, liver and liver boundary in one ultrasound image (Wei et al., section 2.2)."""
 
+import json
 import os
 from dataclasses import dataclass
 from enum import IntEnum
+from math import isqrt
 
 import cv2
 import numpy as np
+from numba import njit
 
 from intraop.geometry import Array, Device
 from intraop.liver.fan import Canvas, cut_out, find_fan, normalised
@@ -14,6 +17,13 @@ from intraop.models import Network, logistic
 CLASSES = ("liver", "vessel", "boundary")
 """The network's outputs. Each is its own yes or no: the liver includes its vessels."""
 
+BLOCK_FORMAT = "2"
+"""Of a model that takes and gives each square block of pixels as channels, which runs faster."""
+
+_LOGIT_STEPS, _MOST_LOGIT = 64, 8
+_LOGISTIC = logistic(
+    np.linspace(-_MOST_LOGIT, _MOST_LOGIT, 2 * _MOST_LOGIT * _LOGIT_STEPS + 1, dtype=np.float32)
+)
 _LEAST_LIVER = 0.02
 """The share of the fan below which an image counts as showing no liver."""
 
@@ -63,13 +73,14 @@ class Segmenter:
 
     def __init__(self, model: str | os.PathLike[str] | None = None, device: Device = "cpu") -> None:
         self.network = Network("liver", model, device)
+        self._block = isqrt(json.loads(self.network.metadata["shape"])["inputs"])
 
     def segment(self, image: Array) -> Segmentation:
         """Probabilities for a grey image ``[row, column]`` with the probe at the top."""
         canvas = cut_out(image, find_fan(image))
         brightness = normalised(canvas.grey, canvas.inside)
-        shares = logistic(self.network(network_input(brightness)[None])[0])
-        shares *= canvas.inside
+        logits = self.network(network_input(brightness, self._block)[None])[0]
+        shares = _shares(logits, self._block, canvas.inside, _LOGISTIC)
         if np.count_nonzero(shares[0] > 0.5) < _LEAST_LIVER * np.count_nonzero(canvas.inside):
             shares[:] = 0
         return Segmentation(canvas, brightness, *shares)
@@ -83,5 +94,27 @@ class Segmenter:
         return labels
 
 
-def network_input(brightness: Array) -> Array:
-    return ((brightness - 0.3) * 4)[None]
+def network_input(brightness: Array, block: int) -> Array:
+    """``[pixel of the block, row, column]`` of the square blocks that have this side."""
+    rows, columns = (side // block for side in brightness.shape)
+    blocks = brightness.reshape(rows, block, columns, block).transpose(1, 3, 0, 2)
+    return (blocks.reshape(-1, rows, columns) - 0.3) * 4
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _shares(logits: Array, block: int, inside: Array, table: Array) -> Array:
+    """Probabilities ``[class, row, column]`` from the blocks' logits; 0 outside the fan."""
+    rows, columns = inside.shape
+    shares = np.empty((len(logits) // block**2, rows, columns), np.float32)
+    for kind in range(len(shares)):
+        for row in range(rows):
+            line, shown = shares[kind, row], inside[row]
+            for across in range(block):
+                given = logits[(kind * block + row % block) * block + across, row // block]
+                for n in range(len(given)):
+                    entry = int((given[n] + _MOST_LOGIT) * _LOGIT_STEPS + 0.5)
+                    column = np.uint64(n * block + across)
+                    line[column] = table[np.uint64(min(max(entry, 0), len(table) - 1))]
+            for column in range(columns):
+                line[column] *= shown[column]
+    return shares

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from math import isqrt
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,8 @@ from torch.nn import functional
 
 from intraop.errors import InputError
 from intraop.geometry import Array, Device, Method, Volume
-from intraop.liver.segment import CLASSES, Segmenter
+from intraop.liver.segment import BLOCK_FORMAT, CLASSES, Segmenter
+from intraop.models.network import FORMAT
 from intraop.train import unet
 from intraop.train.liver_augment import Stored, augmented, with_vessels
 from intraop.train.liver_examples import Example, simulated_examples
@@ -19,7 +21,8 @@ from intraop.train.liver_negatives import Donor, with_chambers, with_other_organ
 from intraop.train.loop import fit
 from intraop.train.muon import Muon
 
-SHAPE = unet.Shape(1, len(CLASSES), widths=(32, 48, 64, 96), depths=(0, 1, 2, 2), fold=4, unfold=4)
+SHAPE = unet.Shape(16, 16 * len(CLASSES), (32, 48, 64, 96), (0, 1, 2, 2), fold=1, unfold=1)
+"""It works on blocks of 4×4 pixels."""
 SHIPPED_STEPS, FINE_TUNING_STEPS = 15000, 400
 _BATCH = 12
 _HALFWAY_IMAGES = 30
@@ -48,6 +51,7 @@ def train_liver(
     pools = [real, [each for each in real if each.truth[..., 1].any()] or real]
     torch.manual_seed(seed)
     network = unet.load(start) if start else unet.UNet(SHAPE)
+    block = isqrt(network.shape.inputs)
     optimiser: torch.optim.Optimizer
     if recipe == "paper":
         network.shape, network.dropout.p = replace(network.shape, dropout=0.5), 0.5
@@ -75,15 +79,18 @@ def train_liver(
         return with_other_organs(chosen, donors, False, rng) if rng.random() < 0.3 else chosen
 
     def draw_batch(rng: np.random.Generator) -> list[Array]:
-        batch = [augmented(draw(n % len(pools), rng), rng) for n in range(_BATCH)]
+        batch = [augmented(draw(n % len(pools), rng), block, rng) for n in range(_BATCH)]
         return [np.stack(part) for part in zip(*batch, strict=True)]
 
-    loss = _paper_loss if recipe == "paper" else _loss
+    def loss(logits: Tensor, truth: Tensor, known: Tensor) -> Tensor:
+        pixels = functional.pixel_shuffle(logits, block).contiguous()
+        return (_paper_loss if recipe == "paper" else _loss)(pixels, truth / 100, known / 100)
+
     yield from fit(network, draw_batch, loss, optimiser, steps, checkpoint, seed, device=device)
     if start and recipe == "default":
         # A few images are soon learned by heart. Halfway back, the gain stays and the harm goes.
         unet.draw_back(network, unet.load(start), _HALFWAY_IMAGES / (_HALFWAY_IMAGES + len(real)))
-    unet.export(network, output, "liver")
+    unet.export(network, output, "liver", format=BLOCK_FORMAT if block > 1 else FORMAT)
     unet.quantise(output, [draw_batch(np.random.default_rng(n))[0] for n in range(4)])
 
 
@@ -103,7 +110,6 @@ def score_liver(examples: Iterable[Example], model: Path | None = None) -> dict[
 
 def _loss(logits: Tensor, truth: Tensor, known: Tensor) -> Tensor:
     """Cross-entropy, plus Dice by image, so that small vessels count beside a large cava."""
-    logits, truth, known = logits.contiguous(), truth / 100, known / 100
     # A truth just short of certain bounds the logits, which then lose little in 8 bits.
     nearly = 0.0005 + 0.999 * truth
     entropy = functional.binary_cross_entropy_with_logits(logits, nearly, known, reduction="none")
@@ -121,7 +127,6 @@ def _paper_loss(logits: Tensor, truth: Tensor, known: Tensor) -> Tensor:
     def with_background(shares: Tensor) -> Tensor:
         return torch.cat([shares, (1 - shares[:, 1:]).prod(1, keepdim=True)], 1)
 
-    truth, known = truth / 100, known / 100
     known = torch.cat([known, known[:, 1:].prod(1, keepdim=True)], 1)
     dice = _dice(with_background(logits.sigmoid()), with_background(truth), known, (0, 2, 3), 1.0)
     return (logits.new_tensor([0.5, 1.0, 0.5, 0.001]) * (1 - dice)).sum()

@@ -38,7 +38,7 @@ class Stored:
         return cls(canvas.grey, canvas.inside, truth, known)
 
 
-def augmented(stored: Stored, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+def augmented(stored: Stored, block: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
     """The network's input, and truth and weights in per cent, each ``[channel, row, column]``."""
     matrix = _placement(rng)
     grey, inside, truth, known = (
@@ -59,7 +59,8 @@ def augmented(stored: Stored, rng: np.random.Generator) -> tuple[Array, Array, A
     if rng.random() < 0.12:  # The fan was not found.
         inside[:] = 1
     brightness = normalised(grey, inside) ** np.float32(np.exp(rng.normal(0, 0.12)))
-    return network_input(brightness), truth.transpose(2, 0, 1), known.transpose(2, 0, 1) * inside
+    truth, known = truth.transpose(2, 0, 1), known.transpose(2, 0, 1) * inside
+    return network_input(brightness, block), truth, known
 
 
 def with_vessels(real: Stored, donor: Stored, rng: np.random.Generator) -> Stored:
