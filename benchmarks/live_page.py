@@ -1,15 +1,14 @@
 """What the live page costs a session, how many frames it shows, and how soon it says "stale".
 
-    python -m benchmarks.live_page [--browser firefox] [--seconds 10] [--inputs DIR]
+    python -m benchmarks.live_page [--seconds 10] [--inputs DIR]
 
-A session in a process of its own is fed simulated frames, and a headless browser that draws
+A session in a process of its own is fed simulated frames, and a headless Chromium that draws
 without a GPU shows its page at 1280×720. The conditions take turns, so that a change in the
 machine's load falls on all alike. The figures by the clock need an idle machine with two or more
 cores; those in processor time do not.
 """
 
 import argparse
-import os
 import tempfile
 import time
 from collections import defaultdict
@@ -20,9 +19,10 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from benchmarks.chromium import Tab, chromium
 from benchmarks.soak_rig import Rig, live
 from benchmarks.speed_inputs import Inputs
-from tests.report.browser import PROGRAMS, Browser, launched
+from benchmarks.timed import machine
 
 # Late frames are counted, and drawn all the same, so that their cost is known on a busy machine.
 _COUNT = """(() => {
@@ -72,7 +72,7 @@ def processor_ms(rig: Rig) -> np.ndarray:
     return 1000 * np.array([sum(tracker[1:]), sum(rig.process.cpu_times()[:2]), browser])
 
 
-def measure(rig: Rig, browser: Browser, seconds: float, rounds: int) -> None:
+def measure(rig: Rig, browser: Tab, seconds: float, rounds: int) -> None:
     latencies, spent, stale_ms, shown = defaultdict(list), defaultdict(float), [], np.zeros(3)
 
     def play(condition: str) -> None:
@@ -85,7 +85,7 @@ def measure(rig: Rig, browser: Browser, seconds: float, rounds: int) -> None:
     for _ in range(rounds):
         browser.open("about:blank")
         play("No browser")
-        browser.open(rig.page, (1280, 720))
+        browser.open(rig.page)
         browser.value(_COUNT)
         rig.play(2)
         before = browser.value("[painted, drawn, late]")
@@ -100,11 +100,11 @@ def measure(rig: Rig, browser: Browser, seconds: float, rounds: int) -> None:
         with suspended(browser_processes(rig)):
             play("Browser stopped")
 
-    print("| | Frames | Median latency | Processor time a frame: tracker's thread | session |")
-    print("|---|---|---|---|---|")
+    print("| | Frames | Median latency | 99% | Processor time: tracker's thread | session |")
+    print("|---" * 6 + "|")
     for condition, each in latencies.items():
         own, session, _ = spent[condition] / len(each)
-        cells = (f"{ms:.2f} ms" for ms in (np.median(each), own, session))
+        cells = (f"{ms:.2f} ms" for ms in (*np.percentile(each, (50, 99)), own, session))
         print(f"| {condition} | {len(each)} | {' | '.join(cells)} |")
     print(
         f"\nThe page painted {shown[0] / seconds / rounds:.1f} frames a second, and drew "
@@ -116,7 +116,6 @@ def measure(rig: Rig, browser: Browser, seconds: float, rounds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--browser", choices=PROGRAMS, default="chromium")
     parser.add_argument("--only", choices=["wire", "liver"])
     parser.add_argument("--seconds", type=float, default=10, help="of each condition in a round")
     parser.add_argument("--rounds", type=int, default=3)
@@ -124,10 +123,10 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
     parser.add_argument("--inputs", type=Path, help="keep the simulated files here, for next time")
     options = parser.parse_args()
-    print(f"{os.cpu_count()} cores, with a load of {psutil.getloadavg()[0]:.1f}.\n")
+    print(machine(), end="\n\n")
     with (
         tempfile.TemporaryDirectory() as scratch,
-        launched(options.browser, Path(scratch, "browser"), watched=False) as browser,
+        chromium() as browser,
     ):
         inputs = Inputs(options.inputs or Path(scratch), options.data)
         for tracker, size in (("wire", (512, 512)), ("liver", (640, 480))):

@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.speed_inputs import Inputs, back_and_forth
+from benchmarks.timed import OURS, environment
 from intraop import io
 from intraop.igtl.connection import Connection
 from intraop.igtl.messages import encode, stamp_from_seconds
@@ -22,7 +23,6 @@ from intraop.igtl.replay import frame_messages
 from intraop.igtl.server import LOOPBACK
 
 _TAIL_BYTES = 32
-_READY = r"Serving.*:(\d+)\.\n.* (http://\S+)\n"
 
 
 class Rig:
@@ -83,7 +83,9 @@ class Rig:
 
 
 @contextmanager
-def live(inputs: Inputs, tracker: str, size: tuple[int, int], fps: float = 30.0) -> Iterator[Rig]:
+def live(
+    inputs: Inputs, tracker: str, size: tuple[int, int], fps: float = 30.0, source: Path = OURS
+) -> Iterator[Rig]:
     if tracker == "wire":
         run, options = inputs.xray(size[0]), ["--init", inputs.first_wire(size[0])]
     else:
@@ -94,15 +96,18 @@ def live(inputs: Inputs, tracker: str, size: tuple[int, int], fps: float = 30.0)
         command = [sys.executable, "-m", "intraop", "live", tracker, *options, "-o", out / "result"]
         command += ["--source", f"{LOOPBACK}:{listener.getsockname()[1]}", "--port", "0"]
         log = stack.enter_context((out / "log").open("w"))
-        process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log)
+        process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=environment(source)
+        )
         stack.enter_context(process)
         stack.callback(process.kill)
-        while not (serving := re.search(_READY, said := (out / "log").read_text())):
+        while not (serving := re.search(r"Serving.*:(\d+)\.\n", said := (out / "log").read_text())):
             if process.poll() is not None:
                 raise SystemExit(said)
             time.sleep(0.1)
         rig = Rig(io.read(run), listener, int(serving[1]), process.pid, fps)
-        rig.page = serving[2]
+        page = re.search(r"http://\S+", (out / "log").read_text())  # Version 0.1.0 has none.
+        rig.page = page[0] if page else ""
         yield rig
         process.communicate(b"q\n")
         rig.peer.close()

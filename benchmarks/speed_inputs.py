@@ -8,17 +8,35 @@ from pathlib import Path
 
 import numpy as np
 import pydicom
+from pydicom import encaps, uid
 
 from intraop import io
-from intraop.geometry import Frame, Volume
+from intraop.geometry import Array, Frame, Volume
 from intraop.geometry.transforms import affine
 from intraop.io.outputs import atomic
 from intraop.simulate.ultrasound import Body, Exam, liver_case
 from intraop.simulate.xray import wire_case
+from tests.io import builders
 
 SEED = 70_001
 WIRE_FRAMES, LIVER_FRAMES = 60, 100
 """The usual lengths. A longer run plays the same frames back and forth."""
+
+
+def _jpeg_ls(image: Array) -> bytes:
+    import jpeg_ls
+
+    return bytes(jpeg_ls.encode(image))
+
+
+CODECS = {
+    "lossless JPEG": (uid.JPEGLosslessSV1, lambda image: builders.lossless_jpeg(image, 8)),
+    "JPEG-LS": (uid.JPEGLSLossless, _jpeg_ls),
+    "lossless JPEG 2000": (
+        uid.JPEG2000Lossless,
+        lambda image: builders.encoded(image, "JPEG2000", no_jp2=True),
+    ),
+}
 
 
 def back_and_forth(index: int, count: int) -> int:
@@ -33,12 +51,20 @@ def lengthened(frames: Sequence[Frame], count: int) -> list[Frame]:
     ]
 
 
+def _save_played(
+    path: Path, run: pydicom.Dataset, syntax: uid.UID, frames: list[bytes], times: int
+) -> None:
+    run.NumberOfFrames = count = times * WIRE_FRAMES
+    played = [frames[back_and_forth(n, len(frames))] for n in range(count)]
+    builders.compress(run, syntax, played).save_as(path)
+
+
 class Inputs:
     """Makes each file in ``folder`` unless it is there. The CT is real if ``data`` has ircad17."""
 
     def __init__(self, folder: Path, data: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self.folder, self._patient = folder, data / "ct" / "ircad17"
+        self.folder, self.data, self._patient = folder, data, data / "ct" / "ircad17"
         self.real_ct = self._patient.is_dir()
 
     def xray(self, size: int = 512, times: int = 1) -> Path:
@@ -55,6 +81,28 @@ class Inputs:
             run.save_as(path, enforce_file_format=True)
 
         return self._file(f"xray-{size}-{times}.dcm", write)
+
+    def compressed(self, codec: str) -> Path:
+        """A DICOM run of 1024² in one of the `CODECS`: a few frames, back and forth."""
+
+        def write(path: Path) -> None:
+            run, (syntax, encode) = pydicom.dcmread(self.xray(1024)), CODECS[codec]
+            _save_played(path, run, syntax, [encode(image) for image in run.pixel_array[:12]], 2)
+
+        return self._file(f"xray-1024-{codec.replace(' ', '-')}.dcm", write)
+
+    def real_wire(self, name: str, times: int) -> tuple[Path, Path]:
+        """A real run, back and forth in its own compression, and its first label."""
+        source = self.data / "xray" / "wire" / name
+
+        def write(path: Path) -> None:
+            run = pydicom.dcmread(source.with_suffix(".dcm"))
+            stored = encaps.generate_frames(run.PixelData, number_of_frames=run.NumberOfFrames)
+            _save_played(path, run, run.file_meta.TransferSyntaxUID, list(stored), times)
+
+        first = source.with_suffix(".jsonl").read_text().partition("\n")[0]
+        label = self._file(f"{name}.jsonl", lambda path: path.write_text(first))
+        return self._file(f"{name}-{times}.dcm", write), label
 
     def first_wire(self, size: int = 512) -> Path:
         def write(path: Path) -> None:

@@ -22,6 +22,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from intraop import io
 from intraop.geometry import Array, Frame
+from intraop.models.text import TextFinder
 from intraop.report.pictures import Window, shrink, spread
 from intraop.report.redact import Redaction
 
@@ -126,6 +127,26 @@ def hidden(redaction: Redaction, image: Array, side: int) -> Array:
     return cv2.resize(changed, image.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT) > 0
 
 
+def missed_by_the_glance(
+    rng: Generator, real: list[Array], fonts: list[list[Path]], finder: TextFinder
+) -> bool | None:
+    """For a string that is alone in a picture; ``None`` if a whole search would not hide it."""
+    image = displayed(rng, real[rng.integers(len(real))])
+    clean, written = image.copy(), write(rng, image, fonts, np.zeros(image.shape, bool))
+    if written.size * _SHOWN_SIDE / max(image.shape) < 7:
+        return None
+    if rng.random() < 0.3:
+        image = cv2.imdecode(cv2.imencode(".jpg", image, [1, 80])[1], 0)
+    # As in a stream, any writing that the image already had is covered.
+    picture, standing = shrink(image, _SHOWN_SIDE), finder(shrink(clean, _SHOWN_SIDE))
+    found = (finder(picture) & ~standing).view(np.uint8)
+    if written.readable(cv2.resize(found, image.shape[::-1], interpolation=0) > 0):
+        return None
+    return not finder.may_show_writing(
+        picture, np.where(standing, np.median(picture).astype("u1"), picture)
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
@@ -136,7 +157,7 @@ def main() -> None:
     rng = np.random.default_rng(options.seed)
     files = [p for p in Path("/usr/share/fonts").rglob("*") if p.suffix in (".ttf", ".otf")]
     fonts = [sorted(path for path in files if path.match(pattern)) for pattern in FONTS]
-    results, misses = defaultdict(list), []
+    results, misses, finder = defaultdict(list), [], TextFinder()
     for kind in SOURCES:
         real, ultrasound = list(images(options.data, kind)), kind == "ultrasound"
         for _ in range(options.strings // (2 * _PER_IMAGE)):
@@ -153,6 +174,9 @@ def main() -> None:
                     misses.append(np.where(standing, 128, image)[each.place])
                 if each.size * _SHOWN_SIDE / max(image.shape) >= 7:
                     results[f"{kind}, strings in one frame hidden"].append(not each.readable(brief))
+        for _ in range(options.strings // 2):
+            if (missed := missed_by_the_glance(rng, real, fonts, finder)) is not None:
+                results[f"{kind}, lone strings that the first look lets by"].append(missed)
         for image in real:
             redaction = Redaction([Frame(image)], ultrasound=ultrasound)
             covered = hidden(redaction, image, _SHOWN_SIDE) & (image > 8)

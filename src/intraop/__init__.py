@@ -8,6 +8,7 @@ import lazy_loader
 from intraop import environment
 
 environment.switch_off_telemetry()
+environment.let_blas_threads_rest()
 environment.find_room_for_kernels()
 
 __version__ = "0.2.0.dev0"

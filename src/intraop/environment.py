@@ -24,6 +24,15 @@ def switch_off_telemetry() -> None:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
+def let_blas_threads_rest() -> None:
+    """After each product of matrices, OpenBLAS's threads would spin for longer than a frame lasts.
+
+    They would take a whole core from the tracker and the page. The value is in powers of two of
+    processor cycles.
+    """
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+
+
 def find_room_for_kernels() -> None:
     """Give Numba a cache among the temporary files, if it can write in none of its own places."""
     home = Path(os.path.expanduser("~"))  # noqa: PTH111 (Path.home raises for an unknown user.)

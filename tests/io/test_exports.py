@@ -51,7 +51,7 @@ def wire_result(folder, run):
         out.add(WireEstimate(0, 0.0, Status.LOST, 0.0, 1.0, curve=None))
         out.add(WireEstimate(1, 0.1, Status.UNCERTAIN, 0.4, 1.0, curve=Curve(POINTS + 1)))
         out.add(WireEstimate(2, 0.2, Status.OK, 0.9, 1.0, curve=Curve(POINTS)))
-        export_wire(out, run)
+        export_wire(out, run, out.estimates())
     return folder
 
 
@@ -193,7 +193,7 @@ def test_the_transform_sequence_and_csv(tmp_path):
         for frame, status in ((1, Status.UNCERTAIN), (3, Status.OK)):
             values = {"ct_from_reference": CT_FROM_REFERENCE, "targets": (target,)}
             out.add(LiverEstimate(frame, 10.0 + frame, status, 0.9, 1, **values))
-        export_liver(out)
+        export_liver(out, list(out.estimates()))
     # ITK reads the header, but refuses the sample type that PLUS uses for "no images".
     path = tmp_path / "transforms.igs.mha"
     assert b"DimSize = 0 0 3" in path.read_bytes()

@@ -19,6 +19,7 @@ from intraop.io import (
     read,
     read_estimates,
 )
+from intraop.io.results import packed
 from tests.io.builders import images, reference_from_image, stack
 
 
@@ -140,6 +141,7 @@ WRITER = """
 import itertools, sys
 from intraop import Frame
 from intraop.io import ResultFolder
+from intraop.io.results import packed
 from tests.io.builders import images, reference_from_image
 from tests.io.test_results import wire
 with ResultFolder(sys.argv[1]) as out, out.file("report.html") as partial:
@@ -257,3 +259,14 @@ def test_a_full_disk_is_a_clear_error_and_leaves_no_half_file(tmp_path):
     assert (tmp_path / "0" / "frames.jsonl").read_text().endswith("}\n")
     assert len(read(tmp_path / "1" / "a.igs.mhd")) == 4
     assert all(set(contents(tmp_path / str(n))) <= {"run.json"} for n in range(2, 6))
+
+
+def test_a_long_session_reads_the_same_when_packed(monkeypatch):
+    monkeypatch.setattr(packed, "_PLAIN", 1)
+    estimates = [
+        WireEstimate(n, n / 4, Status.OK, 0.5, 1.0, curve=Curve([[0, n], [9.25, n]]))
+        for n in range(4)
+    ]
+    held = packed.PackedEstimates(iter(estimates))
+    assert [estimate_to_json(each) for each in held] == list(map(estimate_to_json, estimates))
+    assert [each.frame for each in held[1:3]] == [1, 2] and held[-1].frame == len(held) - 1

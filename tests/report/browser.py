@@ -24,7 +24,7 @@ KEYS = {
 }
 
 # Neither browser may call out, or look up a name.
-_CHROMIUM = [
+CHROMIUM = [
     "--headless",
     "--disable-gpu",
     "--disable-quic",
@@ -33,6 +33,7 @@ _CHROMIUM = [
     "--disable-component-update",
     "--disable-sync",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    *(["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
 ]
 _FIREFOX = {
     "network.dns.disabled": True,
@@ -79,8 +80,8 @@ def installed(name):
 
 
 @contextmanager
-def launched(name, folder, watched=True):
-    """Downloads go to ``folder``. Unless ``watched``, pages run without the checks above."""
+def launched(name, folder):
+    """Downloads go to ``folder``."""
     profile, log = folder / "profile", folder / "log"
     profile.mkdir(parents=True)
     capabilities = {"unhandledPromptBehavior": {"default": "accept"}}
@@ -89,10 +90,9 @@ def launched(name, folder, watched=True):
         (profile / "user.js").write_text("\n".join(lines))
         command = ["firefox-esr", "--headless", "--profile", profile, "--remote-debugging-port=0"]
     else:
-        as_root = ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
         capabilities["goog:chromeOptions"] = {
             "binary": shutil.which("chromium"),
-            "args": [*_CHROMIUM, *as_root, f"--user-data-dir={profile}"],
+            "args": [*CHROMIUM, f"--user-data-dir={profile}"],
         }
         command = ["chromedriver", "--port=0"]
     environment = os.environ | {"HOME": str(folder), "MOZ_REMOTE_SETTINGS_DEVTOOLS": "1"}
@@ -102,7 +102,7 @@ def launched(name, folder, watched=True):
         announcement = r"(?:ws://127.0.0.1:|successfully on port )(\d+)"
         port = eventually(lambda: re.search(announcement, log.read_text()), 120)[1]
         with connect(f"ws://127.0.0.1:{port}/session", max_size=None, proxy=None) as socket:
-            browser = Browser(socket, capabilities, folder, watched)
+            browser = Browser(socket, capabilities, folder)
             try:
                 yield browser
             finally:
@@ -122,14 +122,13 @@ def eventually(condition, seconds=30):
 
 
 class Browser:
-    def __init__(self, socket, capabilities, downloads, watched):
+    def __init__(self, socket, capabilities, downloads):
         self._socket, self._ids, self.downloads = socket, itertools.count(1), downloads
         self.send("session.new", capabilities={"alwaysMatch": capabilities})
         self._context = self.send("browsingContext.getTree")["contexts"][0]["context"]
         behaviour = {"type": "allowed", "destinationFolder": str(downloads)}
         self.send("browser.setDownloadBehavior", downloadBehavior=behaviour)
-        if watched:
-            self.send("script.addPreloadScript", functionDeclaration=_HELPERS)
+        self.send("script.addPreloadScript", functionDeclaration=_HELPERS)
 
     def send(self, method, **params):
         number = next(self._ids)

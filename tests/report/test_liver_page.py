@@ -8,7 +8,7 @@ from intraop.geometry import Frame, LiverEstimate, Registration, Status, TargetE
 from intraop.geometry.transforms import affine, rigid, translation
 from intraop.liver import Anatomy
 from intraop.report.liver import liver_section
-from intraop.report.redact import Redaction
+from intraop.report.run_pictures import RunPictures
 from intraop.report.sweep import sweep_section
 
 VEIN = np.array([20.0, -12, 15])
@@ -45,7 +45,7 @@ def sections(anatomy):
     swept = anatomy.vessels.array.astype(np.float32)
     swept = Volume(swept, np.linalg.inv(START) @ anatomy.vessels.world_from_voxel)
     return [
-        liver_section(lambda: estimates, frames, Redaction(frames), anatomy, START),
+        liver_section(estimates, RunPictures(frames), anatomy, START),
         sweep_section(Registration(True, 0.9, START), swept, anatomy),
     ]
 

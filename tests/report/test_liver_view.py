@@ -14,7 +14,7 @@ from intraop.geometry.transforms import affine, apply, rigid, translation
 from intraop.liver import Anatomy, NeedleGuide
 from intraop.report.liver import liver_section
 from intraop.report.liver_screen import LiverScreen
-from intraop.report.redact import Redaction
+from intraop.report.run_pictures import RunPictures
 from intraop.report.timeline import Timeline
 from intraop.report.tumours import tumours_in
 from tests.report.test_liver_page import VEIN, ball
@@ -153,11 +153,9 @@ def test_the_report_shows_guidance_in_ok_frames(browser, show, anatomy, tumours)
     frame, estimate = tracked(anatomy, VEIN - (0, 20, 0), (0, 1, 0))
     estimates = [estimate, replace(estimate, frame=1, time_s=0.1, status=Status.UNCERTAIN)]
     frames = [frame, frame]
-    redaction = Redaction(frames, keep_text=True)
+    pictures = RunPictures(frames, keep_text=True)
     show(
-        liver_section(
-            lambda: estimates, frames, redaction, anatomy, CT_FROM_REFERENCE, tumours=tumours
-        ),
+        liver_section(estimates, pictures, anatomy, CT_FROM_REFERENCE, tumours=tumours),
         size=(640, 640),
     )
     numbers = " ".join(browser.text(".numbers").split())

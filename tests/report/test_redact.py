@@ -6,6 +6,7 @@ import intraop
 from intraop import io
 from intraop.geometry import Frame
 from intraop.geometry.transforms import affine
+from intraop.models.text import TextFinder
 from intraop.report.redact import Redaction
 from intraop.simulate.ultrasound import liver_case
 from intraop.simulate.xray import wire_case
@@ -62,6 +63,22 @@ def test_writing_in_a_frame_that_was_not_sampled_is_covered_there_alone(xray):
     assert np.mean((redaction.picture(image, 512) == redaction.window(image))[ink]) < 0.05
     assert redaction.notes
     np.testing.assert_array_equal(redaction.cover(xray[3]), xray[3])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_new_writing_is_covered_beside_standing_writing(xray, fan, seed):
+    rng, ultrasound = np.random.default_rng(seed), seed % 2 == 1
+    standing = burned(fan if ultrasound else xray[0], "kV 78", (280, 150))[0]
+    place, scale = rng.integers((220, 175), (300, 330)).tolist(), (0.4, 0.6, 1, 3)[seed % 4]
+    image, ink = burned(standing, TEXTS[seed % 5][: int(12 / scale**1.4) + 1], place, scale)
+    assert left(run_of([standing], ultrasound=ultrasound), image, ink) < 0.05
+
+
+def test_a_picture_with_no_new_writing_is_not_searched_in_full(xray, monkeypatch):
+    images = [burned(image, "DOE^JANE", (180, 250))[0] for image in xray]
+    redaction = run_of(images)
+    monkeypatch.delattr(TextFinder, "__call__")
+    assert left(redaction, *burned(xray[2], "DOE^JANE", (180, 250))) < 0.05
 
 
 def test_standing_writing_that_noise_hides_in_each_frame_is_covered():

@@ -7,7 +7,7 @@ import numpy as np
 from intraop import io
 from intraop.geometry import Curve, End, Frame, Status, WireEstimate
 from intraop.report.page import page
-from intraop.report.redact import Redaction
+from intraop.report.run_pictures import RunPictures
 from intraop.report.study import Row, index_page
 from intraop.report.timeline import MAX_PICTURES
 from intraop.report.video import write_videos
@@ -27,7 +27,7 @@ def section_of(count, others=(), **options):
     """Frame ``n`` is ``n`` levels bright. Unless in ``others``, its wire is on row ``30 + n``."""
     frames = [Frame(np.full((100, 200), n % 256, np.uint8), n) for n in range(count)]
     estimates = {n: estimate(n) for n in range(count)} | {each.frame: each for each in others}
-    return wire_section(estimates.values, frames, Redaction(frames, keep_text=True), **options)
+    return wire_section(list(estimates.values()), RunPictures(frames, keep_text=True), **options)
 
 
 def at(browser, x, y):
@@ -140,7 +140,7 @@ def test_clicks_on_the_first_frame_give_the_ends_option(browser, show):
 
 def test_a_small_field_fills_the_pane_and_clicks_keep_the_inputs_pixels(browser, show):
     frames = [Frame(np.pad(np.full((100, 200), 90, np.uint8), [(60, 96), (280, 32)]))]
-    show(wire_section(lambda: [estimate(0)], frames, Redaction(frames, keep_text=True)))
+    show(wire_section([estimate(0)], RunPictures(frames, keep_text=True)))
     for point in ((20, 80), (151, 9)):
         browser.drag(at(browser, *point))
     assert "--ends 300,140 431,69" in browser.text(".corrections")
@@ -190,7 +190,7 @@ def test_a_long_noisy_run_stays_under_30_mb_and_shows_its_doubtful_frames():
     count, curve = 14_000, Curve(np.random.default_rng(0).uniform(0, 700, (1000, 2)))
     estimates = [estimate(n, curve=curve) for n in range(count)]
     estimates[12_347] = estimate(12_347, Status.LOST)
-    section = wire_section(lambda: estimates, [noise] * count, Redaction([noise]))
+    section = wire_section(estimates, RunPictures([noise] * count))
     shown = [shot["frame"] for shot in section.player["shots"]]
     assert len(shown) == MAX_PICTURES and {0, 12_347, count - 1} <= set(shown)
     assert section.player["levels"].count(2) == 1
@@ -204,7 +204,7 @@ def test_the_compensated_video_stands_still(tmp_path):
     run = io.Run.of([Frame(image, n, n / 15) for n, image in enumerate(images)])
     signals = MotionSignals(None, None, shifts, None, None, None, None)
     with io.ResultFolder(tmp_path) as out:
-        write_videos(out, run, map(estimate, range(12)), Redaction(run), signals)
+        write_videos(out, run, map(estimate, range(12)), RunPictures(run), signals)
     for frame in io.read(tmp_path / "breathing-compensated.mp4"):
         np.testing.assert_allclose(np.argwhere(frame.image > 128).mean(axis=0), (60, 100), atol=0.7)
     assert io.read(tmp_path / "overlay.mp4")[5].image[30:45, 30:60].mean(axis=1).argmax() == 5

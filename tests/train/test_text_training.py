@@ -1,6 +1,7 @@
 import numpy as np
 from PIL import ImageFont
 
+from intraop.models import Network
 from intraop.models.text import TextFinder
 from intraop.train.text import train
 from intraop.train.text_examples import example
@@ -25,3 +26,6 @@ def test_a_short_training_gives_a_model_that_runs(tmp_path):
     images = list(np.random.default_rng(0).integers(40, 90, (2, 200, 300), np.uint8))
     train(tmp_path / "text.onnx", [[font]], images, images, steps=3)
     assert TextFinder(tmp_path / "text.onnx").logits(images[0]).shape == (50, 75)
+    train(tmp_path / "glance.onnx", [[font]], images, images, steps=3, glance=True)
+    glance = Network("text_glance", tmp_path / "glance.onnx")
+    assert glance(np.zeros((1, 1, 64, 96), np.float32)).shape == (1, 1, 4, 6)

@@ -4,6 +4,8 @@ Each command gives its options to the workflow of the same name, and prints what
 workflows are imported only when a command runs.
 """
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -49,6 +51,8 @@ def main(arguments: list[str] | None = None) -> None:
     """Exits with 0 when done, 1 when the job failed and 2 for bad usage or input."""
     for stream in (sys.stdout, sys.stderr):  # A Windows pipe cannot hold every character.
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    gc.set_threshold(50_000)  # Importing makes many objects, and next to no garbage.
+    atexit.register(gc.freeze)  # A last search for garbage would take a fifth of a second.
     try:
         app(arguments, prog_name="intraop")
     except (InputError, JobError) as error:

@@ -1,5 +1,6 @@
 """A live session in the terminal: its state, and the keys that steer it."""
 
+import gc
 import os
 import signal
 import sys
@@ -45,6 +46,8 @@ def attend(session: "Session") -> None:
     if session.page:
         print(f"The live page is at {session.page.address}", file=sys.stderr, flush=True)
     threading.Thread(target=_read_keys, args=[session], daemon=True).start()
+    gc.collect()
+    gc.freeze()  # Or each full collection would go through all that is loaded, and drop frames.
     with stopped_by_signals(session.stop):
         if screen.is_terminal:
             screen.soft_wrap = False

@@ -1,6 +1,6 @@
 """A result in the formats of other programs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import tee, zip_longest
 
@@ -11,6 +11,7 @@ from intraop.geometry.transforms import LPS_FROM_RAS
 from intraop.io.annotations.cvat import cvat_text
 from intraop.io.annotations.markups import curve_markups_text
 from intraop.io.plus.writer import write_transform_sequence
+from intraop.io.results.estimates import rounded
 from intraop.io.results.folder import ResultFolder
 from intraop.io.results.itk_transform import write_itk_deformation, write_itk_transform
 from intraop.io.results.registration import write_registration
@@ -29,7 +30,7 @@ _TARGET_COLUMNS = (
 )
 
 
-def export_wire(out: ResultFolder, run: Run) -> None:
+def export_wire(out: ResultFolder, run: Run, estimates: Iterable[WireEstimate]) -> None:
     """``wire.csv``, and the frames that are ``ok`` as ``wire.mrk.json`` and ``wire.cvat.xml``."""
 
     def measured(estimates: Iterator[WireEstimate]) -> Iterator[tuple[int, Curve | None]]:
@@ -37,7 +38,6 @@ def export_wire(out: ResultFolder, run: Run) -> None:
 
     # Each gives a piece of text a frame, so in step they need one reading and no memory.
     plus = run.layout.slicer_spacing == PLUS_IN_SLICER
-    estimates = (each for each in out.estimates() if isinstance(each, WireEstimate))
     first, second, third, *fourth = tee(estimates, 3 + plus)
     texts = {
         "wire.csv": _wire_table(first, run),
@@ -86,24 +86,25 @@ def export_registration(
             write_spatial_registration(partial, headers, registration.ct_from_reference)
 
 
-def export_liver(out: ResultFolder) -> None:
+def export_liver(out: ResultFolder, estimates: Sequence[LiverEstimate]) -> None:
     """``liver.csv``, and ``transforms.igs.mha`` with the CtToReference of each ``ok`` frame."""
-    targets = max((len(estimate.targets) for estimate in _liver(out)), default=0)
+    targets, columns = 0, dict[str, object]()
+    for estimate in estimates:
+        targets, columns = max(targets, len(estimate.targets)), columns | estimate_row(estimate)
     header = ["frame", "time_s", "status", "confidence", "latency_ms"]
     header += [f"m{row}{column}" for row in range(3) for column in range(4)]
     header += [f"target{n + 1}_{name}" for n in range(targets) for name in _TARGET_COLUMNS]
-    header = list(
-        dict.fromkeys(header) | {key: None for e in _liver(out) for key in estimate_row(e)}
-    )
+    header = list(dict.fromkeys([*header, *columns]))
     with out.file("liver.csv") as partial:
-        rows = ([*map(estimate_row(e).get, header)] for e in _liver(out))
+        rows = ([*map(estimate_row(e).get, header)] for e in estimates)
         write_table(partial, header, rows)
     # Until a frame is ok, the CT waits where it first is or, if none ever is, at the first guess.
-    placed = (e for e in _liver(out) if e.ct_from_reference is not None)
+    placed = (e for e in estimates if e.ct_from_reference is not None)
     first = min(placed, key=lambda e: e.status is not Status.OK, default=None)
     with out.file("transforms.igs.mha") as partial:
         frames = (
-            (e.frame, e.time_s, _shown(e) if e.status is Status.OK else None) for e in _liver(out)
+            (e.frame, rounded(e.time_s, 6), _shown(e) if e.status is Status.OK else None)
+            for e in estimates
         )
         write_transform_sequence(partial, "CtToReference", frames, _shown(first))
 
@@ -115,10 +116,6 @@ def _shown(estimate: LiverEstimate | None) -> Array:
     return np.linalg.inv(estimate.ct_from_reference) @ LPS_FROM_RAS
 
 
-def _liver(out: ResultFolder) -> Iterator[LiverEstimate]:
-    return (each for each in out.estimates() if isinstance(each, LiverEstimate))
-
-
 def _wire_table(estimates: Iterator[WireEstimate], run: Run) -> Iterator[str]:
     millimetres = ",x_mm,y_mm" if run.spacing_mm else ""
     yield f"frame,time_s,status,confidence,point,x_px,y_px{millimetres}\n"
@@ -126,8 +123,8 @@ def _wire_table(estimates: Iterator[WireEstimate], run: Run) -> Iterator[str]:
 
 
 def _wire_rows(estimate: WireEstimate, run: Run) -> str:
-    time_s = "" if estimate.time_s is None else estimate.time_s
-    start = f"{estimate.frame},{time_s},{estimate.status},{estimate.confidence}"
+    time_s = "" if estimate.time_s is None else rounded(estimate.time_s, 6)
+    start = f"{estimate.frame},{time_s},{estimate.status},{rounded(estimate.confidence, 4)}"
     if estimate.curve is None:
         return start + "," * (5 if run.spacing_mm else 3) + "\n"
     points = estimate.curve.points

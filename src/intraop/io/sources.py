@@ -3,10 +3,12 @@
 import json
 import os
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
+from threading import RLock
 from typing import TYPE_CHECKING, Any
 from xml.etree.ElementTree import Element
 
@@ -140,6 +142,9 @@ def as_matrix(source: object, what: str) -> Array:
     return matrix
 
 
+_FILTERS_IN_USE = RLock()
+
+
 @contextmanager
 def reading(path: Path, what: str = "") -> Iterator[None]:
     """Turn whatever a parser raises on a damaged file into an `InputError` that names it."""
@@ -158,6 +163,14 @@ def reading(path: Path, what: str = "") -> Iterator[None]:
         raise InputError(
             f"{path} cannot be read{what and ' as ' + what}: {cause.rstrip('.')}."
         ) from error
+
+
+@contextmanager
+def ignoring_warnings(**which: Any) -> Iterator[None]:
+    """``which`` goes to `warnings.filterwarnings`. All threads share the filters, so they queue."""
+    with _FILTERS_IN_USE, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", **which)
+        yield
 
 
 def natural_order(name: object) -> list[tuple[str, int]]:

@@ -51,13 +51,18 @@ def logistic(logits: Array) -> Array:
 class Network:
     """An image-to-image network for one ``task``: the shipped one, or the file at ``path``.
 
-    It runs on as many threads as OpenCV, up to four, so ``cv2.setNumThreads`` governs both.
+    It runs on as many threads as OpenCV, up to a limit, so ``cv2.setNumThreads`` governs both.
     With ``device="cuda"`` it runs on ONNX Runtime's CUDA provider, where that is installed.
     """
 
     def __init__(
-        self, task: str, path: str | os.PathLike[str] | None = None, device: Device = "cpu"
+        self,
+        task: str,
+        path: str | os.PathLike[str] | None = None,
+        device: Device = "cpu",
+        most_threads: int = 4,
     ) -> None:
+        self._most_threads = most_threads
         providers = ["CPUExecutionProvider"]
         if device == "cuda":
             require_cuda()
@@ -67,7 +72,7 @@ class Network:
             raise InputError(f"The device is 'cpu' or 'cuda', not {device!r}.")
         self.path = shipped(f"{task}.onnx") if path is None else Path(path)
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = min(max(cv2.getNumThreads(), 1), 4)
+        options.intra_op_num_threads = min(max(cv2.getNumThreads(), 1), self._most_threads)
         # Workers that spin after a run would take the cores from the search that follows.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         options.log_severity_level = 3

@@ -11,12 +11,20 @@ from intraop.models.network import Network
 
 CELL = 4
 """The side, in pixels, of the square that each of the network's outputs stands for."""
+GLANCE_CELL = 16
+"""The same for the small network, which looks first."""
 
 _SURE, _MAYBE = 1.2, -1.5
 """Log-odds. A line of writing has a cell above the first, and goes on while above the second."""
 
 _SURE_OF_TALL = 4.5
 """In the smaller picture, where a mistake covers nine times as much."""
+
+_SUSPECT, _SURE_IN_A_CUTTING = 0.0, (-0.5, 3.0)
+"""For the small network, and for the large one on what that points to, at full and smaller size."""
+
+_SURROUNDINGS = np.ones((5, 7), np.uint8)
+"""The small network's cells that are cut out around each suspect one."""
 
 _ROOM = (0.6, 0.15)
 """Added along and across each line, in letters."""
@@ -36,10 +44,11 @@ def ink_contrast(picture: Array) -> Array:
 
 
 class TextFinder:
-    """The shipped text network. One object may serve several threads."""
+    """The shipped text networks. Each call takes one core, and several threads may call."""
 
     def __init__(self, path: Path | None = None) -> None:
-        self._network = Network("text", path)
+        self._network = Network("text", path, most_threads=1)
+        self._glance = Network("text_glance", most_threads=1)
 
     def __call__(self, picture: Array) -> Array:
         """Where an 8-bit grey picture has writing, with room for faint letters at its ends.
@@ -58,21 +67,62 @@ class TextFinder:
         writing = np.zeros(picture.shape, np.uint8)
         for corner, line in _lines(self.logits(picture), _SURE, CELL):
             _mark(writing, corner, line)
-        if min(picture.shape) > _TALLEST * _STEP:
-            small = cv2.resize(picture, None, None, 1 / _STEP, 1 / _STEP, cv2.INTER_AREA)
-            for corner, line in _lines(self.logits(small), _SURE_OF_TALL, _STEP * CELL):
+        if _has_room_for_tall(picture):
+            for corner, line in _lines(self.logits(_smaller(picture)), _SURE_OF_TALL, _STEP * CELL):
                 under = writing[corner[1] :, corner[0] :][: line.shape[0], : line.shape[1]]
                 # A block of small writing is seen here too, but has been outlined more closely.
                 if under[line[: under.shape[0], : under.shape[1]] > 0].mean() < _OUTLINED:
                     _mark(writing, corner, line)
         return writing.view(bool)
 
+    def may_show_writing(self, picture: Array, covered: Array) -> bool:
+        """Whether a search could find more than is painted over in the copy ``covered``.
+
+        It takes a sixth of a search's time. The small network points to whatever is at all like
+        writing, and the large one looks only there.
+        """
+        sizes = [(picture, covered)]
+        if _has_room_for_tall(picture):
+            sizes.append((_smaller(picture), _smaller(covered)))
+        return any(
+            (self.logits(whole[cutting])[_left_open(whole[cutting], shown[cutting])] > least).any()
+            for (whole, shown), least in zip(sizes, _SURE_IN_A_CUTTING, strict=False)
+            for cutting in self._suspects(shown)
+        )
+
     def logits(self, picture: Array) -> Array:
         """For each `CELL`, the log-odds that it is part of a line of writing."""
-        rows, columns = picture.shape
+        return _run(self._network, picture, CELL)
+
+    def _suspects(self, picture: Array) -> list[tuple[slice, slice]]:
+        suspect = (_run(self._glance, picture, GLANCE_CELL) > _SUSPECT).view(np.uint8)
+        if not suspect.any():
+            return []
+        boxes = cv2.connectedComponentsWithStats(cv2.dilate(suspect, _SURROUNDINGS))[2][1:, :4]
+        return [np.s_[y : y + height, x : x + width] for x, y, width, height in GLANCE_CELL * boxes]
+
+
+def _run(network: Network, picture: Array, cell: int) -> Array:
+    rows, columns = picture.shape
+    contrast = ink_contrast(picture)
+    if rows % _MULTIPLE or columns % _MULTIPLE:
         spare = (0, -rows % _MULTIPLE, 0, -columns % _MULTIPLE)
-        contrast = cv2.copyMakeBorder(ink_contrast(picture), *spare, cv2.BORDER_CONSTANT)
-        return self._network(contrast[None, None])[0, 0, : -(-rows // CELL), : -(-columns // CELL)]
+        contrast = cv2.copyMakeBorder(contrast, *spare, cv2.BORDER_CONSTANT)
+    return network(contrast[None, None])[0, 0, : -(-rows // cell), : -(-columns // cell)]
+
+
+def _has_room_for_tall(picture: Array) -> bool:
+    return min(picture.shape) > _TALLEST * _STEP
+
+
+def _smaller(picture: Array) -> Array:
+    return cv2.resize(picture, None, None, 1 / _STEP, 1 / _STEP, cv2.INTER_AREA)
+
+
+def _left_open(picture: Array, covered: Array) -> Array:
+    """The cells in which most pixels are as they were."""
+    same = cv2.blur(cv2.compare(picture, covered, cv2.CMP_EQ), (CELL, CELL), anchor=(0, 0))
+    return same[::CELL, ::CELL] > 127
 
 
 def _lines(logits: Array, least: float, cell: int) -> Iterator[tuple[Array, Array]]:

@@ -1,40 +1,37 @@
 """The report's section on a tracked liver: ultrasound beside the CT, cut where the probe is."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from intraop.geometry import Array, Frame, LiverEstimate, Status
+from intraop.geometry import Array, LiverEstimate, Status
 from intraop.geometry.transforms import apply
 from intraop.liver import Anatomy
 from intraop.report.liver_view import LiverView
-from intraop.report.marks import Shot
 from intraop.report.page import Section
-from intraop.report.redact import Redaction
+from intraop.report.run_pictures import RunPictures
 from intraop.report.timeline import Timeline
 from intraop.report.tumours import Tumour
 
-_SIDE = 640
 _AXES = ("left", "back", "head")
 
 
 def liver_section(
-    estimates: Callable[[], Iterable[LiverEstimate]],
-    frames: Sequence[Frame] | Mapping[int, Frame],
-    redaction: Redaction,
+    estimates: Sequence[LiverEstimate],
+    pictures: RunPictures,
     anatomy: Anatomy,
     start: Array,
     *,
     error_mm: Callable[[int, Array], float] | None = None,
     tumours: Sequence[Tumour] = (),
 ) -> Section:
-    """``estimates`` gives them in order, as often as it is called.
+    """``estimates`` are in the order of their frames.
 
-    ``frames`` is the recording, or by index the few frames that are left of it. ``start`` is the
-    ``ct_from_reference`` that would hold with no compensation. ``error_mm`` knows the truth.
+    ``start`` is the ``ct_from_reference`` that would hold with no compensation. ``error_mm`` knows
+    the truth.
     """
     centre, timeline = anatomy.liver.cropped().corners().mean(axis=0), Timeline()
-    for estimate in estimates():
+    for estimate in estimates:
         found = estimate.ct_from_reference
         errors = dict.fromkeys(("error", "error_without"), np.nan)
         if error_mm:
@@ -65,11 +62,7 @@ def liver_section(
         timeline.plot("Needle's miss of target 1", "mm", {"": timeline["miss"]}, no_figures)
 
     view = LiverView(anatomy, tumours, start)
-
-    def shot(frame: Frame, estimate: LiverEstimate, most_bytes: int) -> Shot:
-        return view.shot(frame, redaction.picture(frame.image, _SIDE), estimate, most_bytes)
-
-    shots = timeline.shots(estimates(), frames, shot)
+    shots = timeline.shots(estimates, pictures, view.shot)
     panes = ["Ultrasound", f"{view.source}, compensated", f"{view.source}, without compensation"]
     layers = {"result": "Vessels and liver", "other": "Without compensation"}
     if np.isfinite(timeline["expected"]).any():
@@ -78,7 +71,7 @@ def liver_section(
     if needle:
         layers["needle"] = "Needle"
     section.player = timeline.player(shots, panes=panes, layers=layers, needle=needle)
-    section.notes += redaction.notes
+    section.notes += pictures.redaction.notes
     return section
 
 

@@ -28,7 +28,7 @@ def mark(layer: Layer, points: ArrayLike, shape: Shape = "line", **style: Any) -
 
 def flat(values: ArrayLike) -> list[float]:
     """To a tenth, in one list, which is the shortest in JSON."""
-    return np.ravel(values).astype(float).round(1).tolist()
+    return np.asarray(values, float).ravel().round(1).tolist()
 
 
 def shot_of(frame: Frame, picture: Array, number: int) -> Shot:

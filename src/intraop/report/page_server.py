@@ -1,7 +1,8 @@
 """Serves one page on loopback, and the newest state of a session to each browser that asks.
 
 A browser asks for a state as it draws the last one. So nothing queues up for a slow one,
-and nothing is drawn for one that has gone.
+and nothing is drawn for one that has gone. A state is encoded just after it was posted, in the
+pause before the session's next frame, so the two do not compete for Python's lock.
 """
 
 import asyncio
@@ -25,6 +26,9 @@ State = TypeVar("State")
 _LOOPBACK = "127.0.0.1"
 _REPEAT_S = 0.2
 """With no new state for this long the last is sent again, so that a browser's commands are read."""
+
+_JUST_POSTED_S, _NEXT_POST_S = 0.008, 0.04
+"""A browser that asks later than the first after a post waits as long as the second for another."""
 
 _QUIET = logging.Logger(__name__)  # Browsers open spare connections, and each would be logged.
 _QUIET.addHandler(logging.NullHandler())
@@ -55,7 +59,7 @@ class PageServer(Generic[State]):
         self._path = f"/{secrets.token_urlsafe(18)}"
         self.address = f"http://{self._hosts[0]}{self._path}"
         self.browsers = 0
-        self._latest = first, time.perf_counter()
+        self._latest, self._posted_at = (first, time.perf_counter()), 0.0
         self._encoded: tuple[object, str] = None, ""
         self._kept: dict[str, str] = {}
         self._loop = asyncio.new_event_loop()
@@ -67,7 +71,7 @@ class PageServer(Generic[State]):
 
     def post(self, state: State, born: float) -> None:
         """Replace the state, which was true at ``born`` by `time.perf_counter`. It never waits."""
-        self._latest = state, born
+        self._latest, self._posted_at = (state, born), time.perf_counter()
         if self.browsers:
             self._loop.call_soon_threadsafe(self._posted.set)
 
@@ -153,9 +157,15 @@ class PageServer(Generic[State]):
             self.browsers -= 1
 
     async def _newer_than(self, sent: object) -> tuple[State, float]:
+        passed, wait_s = self._latest, _REPEAT_S
+        if passed is not sent:
+            in_time = time.perf_counter() - self._posted_at < _JUST_POSTED_S
+            if in_time or self._encoded[0] is passed[0]:
+                return passed
+            wait_s = _NEXT_POST_S
         with suppress(TimeoutError):
-            async with asyncio.timeout(_REPEAT_S):
-                while self._latest is sent:
+            async with asyncio.timeout(wait_s):
+                while self._latest is passed:
                     self._posted.clear()
                     await self._posted.wait()
         return self._latest

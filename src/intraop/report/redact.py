@@ -21,8 +21,6 @@ from intraop.report.pictures import Window, shrink, spread
 
 _SAMPLES = 12
 _SEARCH_SIDE = 2048
-_REMEMBERED_PIXELS = 2**28
-"""Of pictures whose writing is kept in mind, at a bit each: a video and a page show the same."""
 
 _finder = cache(TextFinder)
 
@@ -56,7 +54,6 @@ class Redaction:
         self.window = Window(images)
         self._keep_text, self._fields = keep_text, field.fans if ultrasound else field.panels
         self._covered = self._cropped = False
-        self._found: dict[int, Array] = {}
         by_size = defaultdict(list)
         for image in [] if keep_text else images:
             by_size[image.shape].append(image)
@@ -79,7 +76,7 @@ class Redaction:
         if self._keep_text:
             return image.copy()
         black = np.nan_to_num(image, neginf=0).min()
-        return self._hide(image.copy(), self._in_full(image), image, black)
+        return self._hide(image, self._in_full(image), image, black)
 
     def _in_full(self, image: Array) -> Array:
         return self.window(shrink(image, _SEARCH_SIDE))
@@ -87,22 +84,13 @@ class Redaction:
     def _screen(self, images: Sequence[Array]) -> _Screen:
         pictures = [self._in_full(image) for image in images]
         average = np.rint(sum(p.astype(np.uint16) for p in pictures) / len(images)).astype(np.uint8)
-        writing = self._writing(average)
+        writing = _finder()(average).view(np.uint8)
         self._covered |= bool(writing.any())
         fields = [outline for picture in pictures for outline in self._fields(picture)]
         return _Screen(fields, writing, _thumbnail(average))
 
-    def _writing(self, picture: Array) -> Array:
-        key = hash((picture.shape, picture.tobytes()))
-        if key in self._found:
-            return np.unpackbits(self._found[key], axis=1, count=picture.shape[1])
-        writing = _finder()(picture).view(np.uint8)
-        if len(self._found) * picture.size < _REMEMBERED_PIXELS:
-            self._found[key] = np.packbits(writing, axis=1)
-        return writing
-
     def _hide(self, target: Array, picture: Array, image: Array, black: float) -> Array:
-        """Paint over ``target``, which is ``image`` in any size, as is the 8-bit ``picture``."""
+        """A covered copy of ``target``: ``image`` in any size, as the 8-bit ``picture`` is."""
         if image.shape not in self._screens:
             self._screens[image.shape] = self._screen([image])
         screen = self._screens[image.shape]
@@ -112,25 +100,39 @@ class Redaction:
             if np.mean(changed & field.outside(screen.fields, changed.shape)) > 0.005:
                 # The field grows when a collimator opens, or the scanner's depth is changed.
                 outside &= field.outside(self._fields(self._in_full(image)), target.shape)
-            self._cropped |= bool(outside.any() and np.ptp(target[outside]) > 0.02 * np.ptp(target))
-        standing, own = (
-            cv2.resize(mask, target.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-            for mask in (screen.writing, self._writing(picture))
-        )
-        if (writing := np.maximum(standing, own)).any():
-            self._covered = True
-            _paint_over(target, writing)
-        np.copyto(target, black, where=outside, casting="unsafe")
-        return target
+            self._cropped = self._cropped or bool(
+                outside.any() and np.ptp(target[outside]) > 0.02 * np.ptp(target)
+            )
+        writing = screen.writing
+        shown = _covered(picture, writing, outside, 0)
+        if _finder().may_show_writing(picture, shown):
+            own = _finder()(picture).view(np.uint8)
+            writing = np.maximum(_fitted(writing, target), _fitted(own, target))
+            self._covered |= bool(own.any())
+        elif target is picture:
+            return shown
+        return _covered(target, writing, outside, black)
 
 
-def _paint_over(image: Array, writing: Array) -> None:
-    """Fill each patch with the median of what it covers."""
-    _, numbers, boxes, _ = cv2.connectedComponentsWithStats(writing)
-    for number, (left, top, width, height, _) in enumerate(boxes[1:], start=1):
-        box = np.s_[top : top + height, left : left + width]
-        patch = numbers[box] == number
-        image[box][patch] = np.median(image[box][patch][::5])
+def _covered(image: Array, writing: Array, outside: Array, black: float) -> Array:
+    """A copy that is black outside, with each patch of writing in the median of what it covers."""
+    image = image.copy()
+    if writing.any():
+        _, numbers, boxes, _ = cv2.connectedComponentsWithStats(_fitted(writing, image))
+        for number, (left, top, width, height, _) in enumerate(boxes[1:], start=1):
+            box = np.s_[top : top + height, left : left + width]
+            patch = numbers[box] == number
+            image[box][patch] = np.median(image[box][patch][::5])
+    np.copyto(
+        image, black, where=_fitted(outside.view(np.uint8), image).view(bool), casting="unsafe"
+    )
+    return image
+
+
+def _fitted(mask: Array, image: Array) -> Array:
+    if mask.shape == image.shape:
+        return mask
+    return cv2.resize(mask, image.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
 
 
 def _thumbnail(picture: Array) -> Array:

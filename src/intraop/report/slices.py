@@ -34,11 +34,14 @@ class Slice:
     def outlines(self, soft_mask: Array) -> list[Array]:
         """The half-way contours of values from 0 to 1 on the grid, in the image's pixels."""
         # With a margin, a contour that meets the image's edge is closed out of sight.
-        padded = np.pad(cv2.convertScaleAbs(soft_mask, alpha=255), 2, "edge")
-        fine = cv2.resize(padded, None, fx=3, fy=3) > 127
+        levels = cv2.convertScaleAbs(soft_mask, alpha=255)
+        left, top, width, height = cv2.boundingRect(levels)
+        padded = cv2.copyMakeBorder(levels, 2, 2, 2, 2, cv2.BORDER_REPLICATE)
+        fine = cv2.resize(padded[top:, left:][: height + 4, : width + 4], None, fx=3, fy=3) > 127
+        corner = np.array([left, top]) - 2 - 1 / 3
         contours = cv2.findContours(fine.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
         return [
-            self._pixels((cv2.approxPolyDP(contour, 0.8, True)[:, 0] - 1) / 3 - 2)
+            self._pixels(cv2.approxPolyDP(contour, 0.8, True)[:, 0] / 3 + corner)
             for contour in sorted(contours, key=len, reverse=True)[:_MOST_OUTLINES]
             if len(contour) > 5
         ]

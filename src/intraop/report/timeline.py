@@ -15,6 +15,7 @@ from intraop.geometry.estimate import Estimate
 from intraop.report.marks import Shot
 from intraop.report.page import Section
 from intraop.report.pictures import spread
+from intraop.report.run_pictures import RunPictures
 
 MAX_PICTURES = 240
 _PICTURE_BYTES = 19 * 2**20
@@ -74,17 +75,17 @@ class Timeline:
     def shots(
         self,
         estimates: Iterable[EstimateT],
-        frames: Sequence[Frame] | Mapping[int, Frame],
-        draw: Callable[[Frame, EstimateT, int], Shot],
+        pictures: RunPictures,
+        draw: Callable[[Frame, Array, EstimateT, int], Shot],
     ) -> list[Shot]:
-        """Have the frames that are shown drawn, each within a number of bytes."""
-        chosen = self._chosen(frames if isinstance(frames, Mapping) else None)
+        """Have the frames that are shown drawn from their pictures, each in a number of bytes."""
+        chosen = self._chosen(pictures.available)
+        shown = [each for each in estimates if each.frame in chosen]
         shots: list[Future[Shot]] = []
         with ThreadPoolExecutor(max(min(cv2.getNumThreads(), 4), 1)) as pool:
-            for estimate in (each for each in estimates if each.frame in chosen):
-                wait(shots[-8:-7])  # So that few frames are in memory at once.
-                frame, most_bytes = frames[estimate.frame], _PICTURE_BYTES // len(chosen)
-                shots.append(pool.submit(draw, frame, estimate, most_bytes))
+            for pictured, each in zip(pictures.of(e.frame for e in shown), shown, strict=True):
+                wait(shots[-8:-7])  # So that few pictures are in memory at once.
+                shots.append(pool.submit(draw, *pictured, each, _PICTURE_BYTES // len(chosen)))
         return [shot.result() for shot in shots]
 
     def _chosen(self, available: Collection[int] | None) -> set[int]:

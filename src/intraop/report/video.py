@@ -1,8 +1,6 @@
 """Videos of a tracked guidewire."""
 
-from collections import deque
 from collections.abc import Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 
 import cv2
@@ -10,23 +8,20 @@ import numpy as np
 
 from intraop.geometry import Array, End, Status, WireEstimate
 from intraop.io import ResultFolder, Run, VideoWriter
-from intraop.report.redact import Redaction
+from intraop.report.run_pictures import RunPictures
 from intraop.wire import MotionSignals
 
 OVERLAY, COMPENSATED = "overlay.mp4", "breathing-compensated.mp4"
 
-_SIDE = 512
 _COLOURS = {Status.OK: (45, 212, 191), Status.UNCERTAIN: (251, 191, 36), Status.LOST: (248, 90, 90)}
 _SUBPIXEL_BITS = 4
-_AHEAD = 32
-"""Frames that may wait for an encoder, which works on a group of them at a time."""
 
 
 def write_videos(
     out: ResultFolder,
     run: Run,
     estimates: Iterable[WireEstimate],
-    redaction: Redaction,
+    pictures: RunPictures,
     signals: MotionSignals | None,
 ) -> None:
     """The run with the wire drawn and, given ``signals``, the run with its breathing undone."""
@@ -35,22 +30,13 @@ def write_videos(
         names = [OVERLAY] if shifts_px is None else [OVERLAY, COMPENSATED]
         paths = [stack.enter_context(out.file(name)) for name in names]
         videos = [stack.enter_context(VideoWriter(path, run.fps)) for path in paths]
-        # Encoding is the slow part and releases the GIL, so later frames are drawn meanwhile.
-        encoders = [stack.enter_context(ThreadPoolExecutor(1)) for _ in videos]
-        waiting: deque[Future[None]] = deque()
-        for row, (frame, estimate) in enumerate(zip(run, estimates, strict=True)):
-            grey = redaction.picture(frame.image, _SIDE)
+        shown = zip(pictures.of(range(len(run))), estimates, strict=True)
+        for row, ((frame, grey), estimate) in enumerate(shown):
             scale = np.divide(grey.shape, frame.image.shape)[::-1]
-            pictures = [_drawn(grey, estimate, scale)]
+            videos[0].write(_drawn(grey, estimate, scale))
             if shifts_px is not None:
                 back = np.column_stack([np.eye(2), -shifts_px[row] * scale])
-                pictures.append(cv2.warpAffine(grey, back, grey.shape[::-1]))
-            for encoder, video, picture in zip(encoders, videos, pictures, strict=True):
-                waiting.append(encoder.submit(video.write, picture))
-            while len(waiting) > _AHEAD * len(videos):
-                waiting.popleft().result()
-        for written in waiting:
-            written.result()
+                videos[1].write(cv2.warpAffine(grey, back, grey.shape[::-1]))
 
 
 def _without_gaps(shifts: Array) -> Array:

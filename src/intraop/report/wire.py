@@ -1,6 +1,6 @@
 """The report's section on a tracked guidewire."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,12 +8,11 @@ import numpy as np
 from intraop.geometry import Array, Curve, End, Frame, WireEstimate
 from intraop.report.marks import Shot
 from intraop.report.page import Section
-from intraop.report.redact import Redaction
+from intraop.report.run_pictures import RunPictures
 from intraop.report.timeline import Timeline
 from intraop.report.wire_view import wire_shot
 from intraop.wire import MotionSignals
 
-_SIDE = 512
 _NEXT_STEP = (
     "No frame shows a wire for certain. If you can see one, mark it on any frame of the report, "
     "save the corrections, and track again with them."
@@ -21,23 +20,22 @@ _NEXT_STEP = (
 
 
 def wire_section(
-    estimates: Callable[[], Iterable[WireEstimate]],
-    frames: Sequence[Frame] | Mapping[int, Frame],
-    redaction: Redaction,
+    estimates: Sequence[WireEstimate],
+    pictures: RunPictures,
     *,
     spacing_mm: tuple[float, float] | None = None,
     signals: MotionSignals | None = None,
     truth: Sequence[Curve | None] | None = None,
     corrections: Sequence[Mapping[str, Any]] = (),
 ) -> Section:
-    """``estimates`` gives them in order, as often as it is called.
+    """``estimates`` are in the order of their frames.
 
-    ``frames`` is the run, or by index the few frames that are left of it. ``corrections`` are
-    those that the run was tracked with, each a ``frame`` with its ``points`` or its ``ends``.
+    ``corrections`` are those that the run was tracked with, each a ``frame`` with its ``points`` or
+    its ``ends``.
     """
     scale, unit = (np.ones(2), "px") if spacing_mm is None else (np.array(spacing_mm), "mm")
     timeline = Timeline()
-    for estimate in estimates():
+    for estimate in estimates:
         true_curve = truth[estimate.frame] if truth else None
         timeline.add(estimate, **_measures(estimate, true_curve, scale))
     section = timeline.section("Guidewire")
@@ -63,19 +61,18 @@ def wire_section(
         "Length of wire in view", unit, {"length": timeline["length"]}, "No wire was found."
     )
 
-    def shot(frame: Frame, estimate: WireEstimate, most_bytes: int) -> Shot:
+    def shot(frame: Frame, picture: Array, estimate: WireEstimate, most_bytes: int) -> Shot:
         true_curve = truth[estimate.frame] if truth else None
-        picture = redaction.picture(frame.image, _SIDE)
         return wire_shot(frame, picture, estimate, most_bytes, true_curve)
 
     layers = {"result": "Tracked wire"} | ({"other": "Truth"} if truth else {})
     section.player = timeline.player(
-        timeline.shots(estimates(), frames, shot),
+        timeline.shots(estimates, pictures, shot),
         panes=["X-ray"],
         layers=layers,
         corrections=list(corrections),
     )
-    section.notes += redaction.notes
+    section.notes += pictures.redaction.notes
     return section
 
 

@@ -65,7 +65,6 @@ class Job:
         self._arguments = dict(arguments)
         self.progress: Progress = self["progress"]
         self.reporting = not self["no_report"]
-        self.record: dict[str, Any] = {"command": command}
         self._settings = settings_of(function, arguments)
         self._estimates: dict[int, WireEstimate | LiverEstimate] = {}
         self._held = ExitStack()
@@ -77,6 +76,8 @@ class Job:
                 inputs=paths_among(self[name] for name in file_arguments(function) - {"out"}),
                 names=[*files, *(["report.html"] if self.reporting else [])],
             )
+        self.record = self.folder.record if self.folder else {}
+        self.record["command"] = command
 
     def __getitem__(self, name: str) -> Any:
         return self._arguments[name]
@@ -99,9 +100,10 @@ class Job:
         self.put_on_record(**entries)
 
     def put_on_record(self, **entries: Any) -> None:
-        self.record |= as_recorded(entries)
         if self.folder:
-            self.folder.write_run(**self.record)
+            self.folder.write_run(**entries)
+        else:
+            self.record |= as_recorded(entries)
 
     def add(self, estimate: WireEstimate | LiverEstimate) -> None:
         """It replaces any earlier estimate of the same frame."""

@@ -9,7 +9,8 @@ from intraop.errors import InputError
 from intraop.geometry import Array, Device, Method, ProbeSetup, Registration
 from intraop.io.sources import PathLike
 from intraop.report.liver import liver_section
-from intraop.report.redact import Redaction
+from intraop.report.run_pictures import RunPictures
+from intraop.report.timeline import MAX_PICTURES
 from intraop.workflows.arguments import CalibrationLike, RunLike, VolumeLike, named
 from intraop.workflows.job import Job, summary
 from intraop.workflows.patient import EXPORTS, REGISTRATION, Patient, read_start
@@ -185,18 +186,19 @@ def track_liver(
         pose = begun.ct_from_reference
         with progress.stage("Getting ready"):
             tracker = patient.new_tracker(targets, begun)
-        for frame in progress.steps(run, "Tracking the liver", len(run)):
+        pictures = RunPictures(run, keep_text, ultrasound=True) if job.reporting else None
+        # Of a longer recording, it is not yet known which frames the report will show.
+        frames = pictures.watching(run) if pictures and len(run) <= MAX_PICTURES else run
+        for frame in progress.steps(frames, "Tracking the liver", len(run)):
             estimate = tracker.update(frame)
             job.add(guide.update(frame, estimate) if guide else estimate)
         if job.folder:
-            io.export_liver(job.folder)
+            io.export_liver(job.folder, job.estimates())
         with progress.stage("Writing the report"):
-            if job.reporting:
-                redaction = Redaction(run, keep_text, ultrasound=True)
+            if pictures:
                 section = liver_section(
-                    job.estimates,
-                    run,
-                    redaction,
+                    job.estimates(),
+                    pictures,
                     patient.anatomy,
                     pose,
                     error_mm=truth,

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
@@ -36,7 +37,7 @@ class Result:
         The verdicts, headline figures and notes of the report. They are not read back.
     """
 
-    estimates: list[Any] = field(default_factory=list)
+    estimates: Sequence[Any] = field(default_factory=list)
     registration: Registration | None = None
     report: str | None = None
     record: dict[str, Any] = field(default_factory=dict)

@@ -1,7 +1,8 @@
 """Tracking and detecting a guidewire in a recorded run."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 from intraop import io, wire
 from intraop.geometry import Curve, Device, Frame, Method, WireEstimate
 from intraop.io.sources import PathLike
-from intraop.report.redact import Redaction
+from intraop.report.run_pictures import RunPictures
 from intraop.report.video import write_videos
 from intraop.report.wire import wire_section
 from intraop.workflows.arguments import CurvesLike, RunLike, crop_box, end_points, pixel_size
@@ -81,16 +82,16 @@ def track_wire(
         given.ends |= {i: two for i, each in typed.items() if (two := end_points(each)) is not None}
         _prepare(job, frames, method)
         job.put_on_record(given_frames=sorted(given.curves))
-        estimates = wire.track_run(
-            frames,
-            given.curves,
+        track = partial(
+            wire.track_run,
+            given=given.curves,
             ends=given.ends,
             crop=box,
             method=method,
             model=model,
             device=device,
         )
-        return _collect(job, frames, estimates, "Tracking the wire", given, truth)
+        return _collect(job, frames, track, "Tracking the wire", given, truth)
 
 
 def detect_wire(
@@ -122,8 +123,8 @@ def detect_wire(
     with Job("wire detect", detect_wire, locals(), EXPORTS) as job:
         frames, clicks, box = _read(job), end_points(ends), crop_box(crop)
         _prepare(job, frames)
-        estimates = wire.detect_run(frames, ends=clicks, crop=box, model=model, device=device)
-        return _collect(job, frames, estimates, "Finding the wire", io.Corrections())
+        detect = partial(wire.detect_run, ends=clicks, crop=box, model=model, device=device)
+        return _collect(job, frames, detect, "Finding the wire", io.Corrections())
 
 
 def _read(job: Job) -> io.Run:
@@ -153,43 +154,41 @@ def pixel_digest(run: Sequence[Frame]) -> str:
 def _collect(
     job: Job,
     run: io.Run,
-    estimates: Iterable[WireEstimate],
+    track: Callable[[io.Run], Iterable[WireEstimate]],
     label: str,
     given: io.Corrections,
     truth: Sequence[Curve | None] | None = None,
 ) -> Result:
     progress = job.progress
-    for estimate in progress.steps(estimates, label, len(run)):
+    pictures = RunPictures(run, job["keep_text"]) if job.reporting else None
+    found = track(pictures.watching(run) if pictures else run)
+    for estimate in progress.steps(found, label, len(run)):
         job.add(estimate)
-    signals = None
-    if job.folder or job.reporting:
+    estimates, signals, notes = job.estimates(), None, list(given.notes)
+    if job.folder or pictures:
         with progress.stage("Exporting"):
-            signals = wire.motion_signals(job.estimates())
+            signals = wire.motion_signals(estimates)
             if job.folder:
-                export(job.folder, run, signals)
-    if not job.reporting:
-        section = summary("Guidewire", job.estimates())
-        section.notes += given.notes
-        if job.folder and not io.can_write_video():
-            section.notes.append("No video was written: this build of Pillow lacks AVIF.")
-        return job.finish([job.describe(section, run)])
-    redaction = Redaction(run, job["keep_text"])
-    if job.folder and io.can_write_video():
-        drawn = progress.steps(job.estimates(), "Writing the video", len(run))
-        write_videos(job.folder, run, drawn, redaction, signals)
+                export(job.folder, run, estimates, signals)
+    if pictures and job.folder:
+        if io.can_write_video():
+            drawn = progress.steps(estimates, "Writing the video", len(run))
+            write_videos(job.folder, run, drawn, pictures, signals)
+        else:
+            notes.append("No video was written: this build of Pillow lacks AVIF.")
     with progress.stage("Writing the report"):
-        section = wire_section(
-            job.estimates,
-            run,
-            redaction,
-            spacing_mm=run.spacing_mm,
-            signals=signals,
-            truth=truth,
-            corrections=given.lines(),
-        )
-        section.notes += given.notes
-        if job.folder and not io.can_write_video():
-            section.notes.append("No video was written: this build of Pillow lacks AVIF.")
-        if run.times_s is None:
-            section.notes.append("Breathing and heartbeat need the frame rate: pass --fps.")
+        if pictures:
+            section = wire_section(
+                estimates,
+                pictures,
+                spacing_mm=run.spacing_mm,
+                signals=signals,
+                truth=truth,
+                corrections=given.lines(),
+            )
+            if run.times_s is None:
+                notes.append("Breathing and heartbeat need the frame rate: pass --fps.")
+        else:
+            section = summary("Guidewire", estimates)
+        section.notes += notes
         return job.finish([job.describe(section, run)])

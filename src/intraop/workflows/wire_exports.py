@@ -1,5 +1,7 @@
 """The files that a wire's result has besides ``frames.jsonl``."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from intraop import io, wire
@@ -15,10 +17,14 @@ EXPORTS = (
 )
 
 
-def export(out: io.ResultFolder, run: io.Run, signals: wire.MotionSignals | None) -> None:
+def export(
+    out: io.ResultFolder,
+    run: io.Run,
+    estimates: Sequence[WireEstimate],
+    signals: wire.MotionSignals | None,
+) -> None:
     """Write the result in other programs' formats, its tip, and its motion if that can be told."""
-    io.export_wire(out, run)
-    estimates = (each for each in out.estimates() if isinstance(each, WireEstimate))
+    io.export_wire(out, run, estimates)
     with out.file("tip.csv") as path:
         tips = wire.tip_table(estimates, run.spacing_mm)
         io.write_table(path, wire.TIP_COLUMNS, (list(row.values()) for row in tips))

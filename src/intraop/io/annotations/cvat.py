@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from html import escape
 from pathlib import Path
 from xml.etree.ElementTree import Element
-from xml.sax.saxutils import quoteattr
 
 import numpy as np
 
@@ -79,7 +79,7 @@ def cvat_text(curves: Iterable[tuple[int, Curve | None]], run: Run) -> Iterator[
         shape = f'occluded="0" z_order="0" points="{points}"/>'
         if names:
             yield (
-                f'<image id="{ids[names[frame]]}" name={quoteattr(names[frame])} '
+                f'<image id="{ids[names[frame]]}" name="{escape(names[frame])}" '
                 f'width="{width}" height="{height}">'
                 + ("" if curve is None else f'<polyline label="wire" source="auto" {shape}')
                 + "</image>\n"

@@ -2,7 +2,6 @@
 
 import math
 import struct
-import warnings
 from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +9,7 @@ from functools import cached_property
 from io import BufferedReader
 from itertools import pairwise
 from pathlib import Path
-from threading import RLock
+from threading import Lock
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -22,14 +21,15 @@ from pydicom.pixels import apply_color_lut, as_pixel_options, get_decoder
 from intraop.errors import InputError
 from intraop.geometry import Array
 from intraop.io import limits
+from intraop.io.dicom.jpeg2000 import decode_grey_jpeg2000
 from intraop.io.images.pictures import decode_picture, to_grey
 from intraop.io.inflate import BARE, LARGEST_RATIO, Inflated
-from intraop.io.sources import reading
+from intraop.io.sources import ignoring_warnings, reading
 
 _PIXEL_DATA, _ITEM, _ITEMS_END = (0x7FE0, 0x0010), (0xFFFE, 0xE000), (0xFFFE, 0xE0DD)
 _DCT = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
 _JPEG = (*_DCT, uid.JPEGLossless, uid.JPEGLosslessSV1, *uid.JPEGLSTransferSyntaxes)
-_FILTERS_IN_USE = RLock()
+_JPEG_2000 = (uid.JPEG2000, uid.JPEG2000Lossless)
 
 Span = tuple[int, int]
 
@@ -41,8 +41,7 @@ def reading_dicom(path: Path, what: str = "DICOM") -> Iterator[None]:
     Real files break the standard in many harmless ways, and the warnings quote their values.
     pydicom parses an attribute when it is first used, so every use belongs in such a block.
     """
-    with reading(path, what), _FILTERS_IN_USE, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module=r"pydicom\.")
+    with reading(path, what), ignoring_warnings(module=r"pydicom\."):
         yield
 
 
@@ -66,7 +65,7 @@ class DicomFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._deflated_from = 0
+        self._deflated_from, self._seeking = 0, Lock()
         with reading_dicom(path), path.open("rb") as stream:
             if stream.read(132)[128:] == b"DICM":
                 meta = filereader.read_dataset(
@@ -98,6 +97,11 @@ class DicomFile:
     def is_video(self) -> bool:
         return self.syntax in uid.MPEGTransferSyntaxes
 
+    @property
+    def is_slow_to_decode(self) -> bool:
+        """Whether other threads could take that work on. pydicom's decoders would hold them up."""
+        return self.syntax in (*_JPEG, *_JPEG_2000)
+
     def item(self, group: str, frame: int) -> Dataset:
         """A functional group of an enhanced object, or else the file's own attributes."""
         for name, index in (("PerFrame", frame), ("Shared", 0)):
@@ -121,7 +125,7 @@ class DicomFile:
     def stored(self, frame: int) -> bytes:
         """The bytes of a frame or, for frame 0 of a video, of all of it."""
         spans = self._spans[frame]
-        with reading(self.path, "DICOM"), self.path.open("rb") as file:
+        with reading(self.path, "DICOM"), self.path.open("rb") as file, self._seeking:
             stream: Any = file
             if self._deflated_from:
                 stream = self._inflated if self.frames > 1 else self._inflate()
@@ -134,14 +138,15 @@ class DicomFile:
         return b"".join(parts)
 
     def pixels(self, frame: int) -> Array:
-        """The stored values of a frame, with colour turned to grey."""
+        """The stored values of a frame, with colour turned to grey. Threads may ask at once."""
         data = self.stored(frame)
-        with reading_dicom(self.path):
+        with reading(self.path, "DICOM"):
             image = self._decode(data, frame)
             if image.shape[:2] != self.size[::-1]:
                 raise ValueError(f"frame {frame} is not of the size that the header states")
-            if self.header.PhotometricInterpretation == "PALETTE COLOR":
-                image = apply_color_lut(image, self.header)
+            if self._options["photometric_interpretation"] == "PALETTE COLOR":
+                with reading_dicom(self.path):
+                    image = apply_color_lut(image, self.header)
         return to_grey(image.astype(image.dtype.newbyteorder("="), copy=False))
 
     def _inflate(self) -> Inflated:
@@ -207,29 +212,38 @@ class DicomFile:
         return spans if closed else spans[: self.frames - 1]
 
     def _decode(self, data: bytes, frame: int) -> Array:
-        if self.header.BitsAllocated == 1:
+        options = self._options
+        if options["bits_allocated"] == 1:
             bits = np.unpackbits(np.frombuffer(data, np.uint8), bitorder="little")
             skipped = frame * self._frame_bits % 8
             return bits[skipped : skipped + self._frame_bits].reshape(self.size[::-1])
-        if self.syntax in _DCT and self.header.BitsStored == 8:
+        if self.syntax in _DCT and options["bits_stored"] == 8:
             return decode_picture(data, self.path)
         if self.syntax in _JPEG:
             return self._decode_jpeg(data)
+        if self.syntax in _JPEG_2000 and not options["pixel_representation"]:
+            image = decode_grey_jpeg2000(data, self.size, options["bits_stored"])
+            if image is not None:
+                return image.astype(f"u{options['bits_allocated'] // 8}", copy=False)
         source = encapsulate([data]) if self.syntax.is_encapsulated else data
-        return get_decoder(self.syntax).as_array(source, index=0, **self._options)[0]
+        with reading_dicom(self.path):
+            return get_decoder(self.syntax).as_array(source, index=0, **options)[0]
 
     @cached_property
     def _options(self) -> dict[str, Any]:
-        options = as_pixel_options(self.header, number_of_frames=1, pixel_keyword="PixelData")
-        options.pop("extended_offsets", None)
-        return {**options, "pixel_vr": "OW" if self.header.BitsAllocated > 8 else "OB"}
+        with reading_dicom(self.path):
+            options = as_pixel_options(self.header, number_of_frames=1, pixel_keyword="PixelData")
+            options.pop("extended_offsets", None)
+            return {**options, "pixel_vr": "OW" if self.header.BitsAllocated > 8 else "OB"}
 
     def _decode_jpeg(self, data: bytes) -> Array:
         from intraop.io.dicom.jpeg import decode_jpeg  # Numba is slow to import.
 
-        header, image = self.header, decode_jpeg(data, self.size)
-        if header.PhotometricInterpretation != "RGB":  # Grey, or luminance first.
+        options, image = self._options, decode_jpeg(data, self.size)
+        if options["photometric_interpretation"] != "RGB":  # Grey, or luminance first.
             image = image[..., 0]
-        unused, kind = 16 - header.BitsStored, "i" if header.PixelRepresentation else "u"
-        values = (image << unused).view(f"{kind}2") >> unused
-        return values.astype(f"{kind}{header.BitsAllocated // 8}", copy=False)
+        unused, kind = 16 - options["bits_stored"], "i" if options["pixel_representation"] else "u"
+        image <<= unused
+        values = image.view(f"{kind}2")
+        values >>= unused
+        return values.astype(f"{kind}{options['bits_allocated'] // 8}", "C", copy=False)

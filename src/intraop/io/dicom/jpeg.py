@@ -86,10 +86,10 @@ def _read_table(tables: _Tables, marker: int, body: bytes) -> None:
 
 def _scan(tables: _Tables, head: bytes, coded: bytes, size: tuple[int, int]) -> Array:
     (columns, rows), selectors, (first, second, shift) = size, head[2:-3:2], head[-3:]
-    parts = re.split(rb"\xff[\xd0-\xd7]", coded)
+    parts = re.split(rb"\xff[\xd0-\xd7]", coded) if tables.restart else [coded]
     if tables.process in _DCT:
         return _dct(tables, selectors[0], parts, size)
-    image = np.zeros((rows, columns, len(selectors)), np.uint16)
+    image, pixel = np.zeros((rows, columns, len(selectors)), np.uint16), tuple(selectors)
     # Each restart begins an image of its own, some rows high.
     height = (tables.restart if tables.process == _LS else tables.restart // columns) or rows
     if len(parts) < -(-rows // height):
@@ -97,14 +97,18 @@ def _scan(tables: _Tables, head: bytes, coded: bytes, size: tuple[int, int]) -> 
     for part, top in zip(parts, range(0, rows, height), strict=False):
         strip = image[top : top + height]
         if tables.process == _LS:
-            data = _ls_bytes(part)
-            used = kernels.jpeg_ls(data, strip, second == 2, first, *_ls_presets(tables, first))
+            data = kernels.unstuffed(np.frombuffer(part, np.uint8))
+            levels, reset = _ls_presets(tables, first)
+            used = kernels.jpeg_ls(
+                data, strip, pixel if second == 2 else (0,), levels, first, reset
+            )
         else:
             data = _bytes(part)
             lookups = np.array([tables.huffman[each >> 4] for each in selectors])
-            used = kernels.lossless(data, lookups, strip, first, 1 << (tables.bits - shift - 1))
+            middle = 1 << (tables.bits - shift - 1)
+            used = kernels.lossless(data, lookups, strip, pixel, first, middle)
         _check(used, data)
-    return image << (shift & 15)
+    return image << (shift & 15) if shift else image
 
 
 def _dct(tables: _Tables, selector: int, parts: list[bytes], size: tuple[int, int]) -> Array:
@@ -136,15 +140,8 @@ def _bytes(coded: bytes) -> Array:
     return np.frombuffer(plain + bytes(kernels.PADDING), np.uint8).copy()
 
 
-def _ls_bytes(coded: bytes) -> Array:
-    """JPEG-LS stuffs one bit, and not a byte, after each 0xFF."""
-    stuffed = np.frombuffer(coded, np.uint8)
-    bits = np.delete(np.unpackbits(stuffed), 8 * (np.flatnonzero(stuffed[:-1] == 255) + 1))
-    return np.pad(np.packbits(bits), (0, kernels.PADDING))
-
-
-def _ls_presets(tables: _Tables, near: int) -> tuple[int, int, int, int, int]:
-    """The largest value, the three thresholds and the reset count, with the defaults of C.2.4.1."""
+def _ls_presets(tables: _Tables, near: int) -> tuple[Array, int]:
+    """The level of every gradient, and the reset count, with the defaults of C.2.4.1."""
     top = tables.presets[0] or 2**tables.bits - 1
     thresholds = [near + 1]
     for stated, basic, least, slope in zip(
@@ -155,4 +152,5 @@ def _ls_presets(tables: _Tables, near: int) -> tuple[int, int, int, int, int]:
         else:
             usual = max(least, basic // (256 // (top + 1)) + slope * near)
         thresholds.append(stated or (usual if thresholds[-1] <= usual <= top else thresholds[-1]))
-    return top, thresholds[1], thresholds[2], thresholds[3], tables.presets[4] or 64
+    rising = sum((np.arange(top + 1) >= each).view(np.int8) for each in thresholds)
+    return np.r_[-rising[:0:-1], rising], tables.presets[4] or 64

@@ -2,82 +2,108 @@
 
 Each takes unstuffed bytes followed by `PADDING` zeros, and returns the number of bits that it
 used, or -1 for damage. Reading beyond the end gives zeros.
+
+A sample cannot be decoded until the one before it is, and noise defeats the processor's guesses.
+So the inner loops choose by arithmetic and not by branches, and their indexes are unsigned, which
+spares the check for negative ones.
 """
 
 import numpy as np
-from numba import njit
+from numba import njit, uint64
+from numba.cpython.unsafe.numbers import leading_zeros
 
 from intraop.geometry import Array
 
-PADDING = 5
+PADDING = 8
 _RUN_BITS = np.array([*np.repeat([0, 1, 2, 3], 4), *np.repeat([4, 5, 6, 7], 2), *range(8, 16)])
-_LEADING_ZEROS = np.array([8 - byte.bit_length() for byte in range(256)])
+_SHORT_BITS = 10
 _RUN_CONTEXT = 365
 
 
 @njit(inline="always")
-def _peek(data: Array, at: int, count: int) -> int:
-    """Up to 32 bits."""
-    byte, word = np.uint64(min(at >> 3, len(data) - PADDING)), 0  # Unsigned, to index directly.
-    for n in range(PADDING):
-        word = word << 8 | data[byte + np.uint64(n)]
-    return word >> (40 - (at & 7) - count) & ((1 << count) - 1)
+def _word(data: Array, at: int) -> int:
+    """The next 57 bits or more, from the top of a word."""
+    byte, word = uint64(min(at >> 3, len(data) - PADDING)), uint64(0)
+    for n in range(PADDING):  # It compiles to one load.
+        word = word << uint64(8) | uint64(data[byte + uint64(n)])
+    return word << uint64(at & 7)
 
 
 @njit(inline="always")
-def _huffman(data: Array, at: int, lookup: Array, mask: int) -> tuple[int, int, int]:
+def _bits(word: int, skipped: int, count: int) -> int:
+    return np.int64(word << uint64(skipped & 63) >> uint64(1) >> uint64(63 - count & 63))
+
+
+@njit(inline="always")
+def _peek(data: Array, at: int, count: int) -> int:
+    return _bits(_word(data, at), 0, count)
+
+
+@njit(inline="always")
+def _huffman(
+    data: Array, at: int, lookups: Array, short: Array, table: int, mask: int
+) -> tuple[int, int, int]:
     """A symbol, the signed number that follows it, and the next place; symbol -1 for no code.
 
-    ``lookup`` gives the length and symbol of the code that any 16 bits begin with.
+    ``lookups`` give the length and symbol of the code that any 16 bits begin with. ``short`` is
+    their `_shortened` copy.
     """
-    word = _peek(data, at, 32)
-    code = lookup[word >> 16] + 0  # As a signed number.
+    word = _word(data, at)
+    code = np.int64(short[uint64(table), word >> uint64(64 - _SHORT_BITS)])
+    if code >> 8 > _SHORT_BITS:
+        code = np.int64(lookups[uint64(table), word >> uint64(48)])
     length, size = code >> 8, code & mask
-    if length == 0 or size > 16:
-        return -1, 0, at
-    if size == 16:
-        return 16, 32768, at + length
-    value = word >> (32 - length - size) & ((1 << size) - 1)
-    if 2 * value < 1 << size:
-        value -= (1 << size) - 1
-    return code & 255, value, at + length + size
+    if length == 0 or size >= 16:
+        return 16 if size == 16 else -1, 32768, at + length
+    value, ones = _bits(word, length, size), (1 << size) - 1
+    return code & 255, value - (ones & (2 * value - ones - 1) >> 63), at + length + size
+
+
+@njit(inline="always")
+def _shortened(lookups: Array) -> Array:
+    """For the first few bits alone, which hold most codes. It fits the nearest cache."""
+    return lookups[:, :: 1 << (16 - _SHORT_BITS)].copy()
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def lossless(data: Array, lookups: Array, image: Array, predictor: int, first: int) -> int:
-    """T.81 annex H, into ``image[row, column, component]``."""
-    at = 0
+def lossless(
+    data: Array, lookups: Array, image: Array, pixel: tuple[int, ...], predictor: int, first: int
+) -> int:
+    """T.81 annex H, into ``image[row, column, component]``.
+
+    ``pixel`` has an item for each component. A tuple's length is known to the compiler.
+    """
+    at, short, components = 0, _shortened(lookups), len(pixel)
     for y in range(image.shape[0]):
+        above, line = image[max(y - 1, 0)].ravel(), image[y].ravel()
         for x in range(image.shape[1]):
-            for n in range(image.shape[2]):
-                a, b = np.int64(image[y, x - 1, n]), np.int64(image[y - 1, x, n])
-                if y == 0:
-                    predicted = a if x else first
-                elif x == 0 or predictor == 2:
-                    predicted = b
-                elif predictor == 1:
+            for n in range(components):
+                here, left = uint64(x * components + n), uint64(max(x - 1, 0) * components + n)
+                a, b, c = np.int64(line[left]), np.int64(above[here]), np.int64(above[left])
+                if x == 0:
+                    predicted = b if y else first
+                elif y == 0 or predictor == 1:
                     predicted = a
                 else:
-                    c = np.int64(image[y - 1, x - 1, n])
-                    others = c, a + b - c, a + (b - c >> 1), b + (a - c >> 1), a + b >> 1
-                    predicted = others[min(max(predictor - 3, 0), 4)]
-                symbol, difference, at = _huffman(data, at, lookups[n], 255)
+                    others = b, c, a + b - c, a + (b - c >> 1), b + (a - c >> 1), a + b >> 1
+                    predicted = others[min(max(predictor - 2, 0), 5)]
+                symbol, difference, at = _huffman(data, at, lookups, short, n, 255)
                 if symbol < 0:
                     return -1
-                image[y, x, n] = (predicted + difference) & 0xFFFF
+                line[here] = (predicted + difference) & 0xFFFF
     return at
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def coefficients(data: Array, lookups: Array, blocks: Array) -> int:
     """T.81 F.2.2, into ``blocks[block, 64]`` in zigzag order. ``lookups`` are the DC's and AC's."""
-    at = level = 0
+    at, level, short = 0, 0, _shortened(lookups)
     for block in blocks:
-        symbol, difference, at = _huffman(data, at, lookups[0], 255)
+        symbol, difference, at = _huffman(data, at, lookups, short, 0, 255)
         level += difference
         block[0], k = level, 0
         while k < 63 and symbol >= 0:
-            symbol, value, at = _huffman(data, at, lookups[1], 15)
+            symbol, value, at = _huffman(data, at, lookups, short, 1, 15)
             if symbol <= 0:
                 break
             k += (symbol >> 4) + 1
@@ -89,17 +115,28 @@ def coefficients(data: Array, lookups: Array, blocks: Array) -> int:
     return at
 
 
+@njit(cache=True, nogil=True, error_model="numpy")
+def unstuffed(coded: Array) -> Array:
+    """JPEG-LS stuffs one bit, and not a byte, after each 0xFF. This adds the padding too."""
+    data = np.zeros(len(coded) + PADDING, np.uint8)
+    held = count = filled = last = 0
+    for byte in coded:
+        width, last = 8 - (last == 255), byte
+        held, count = held << width | byte & ((1 << width) - 1), count + width
+        if count >= 8:
+            count -= 8
+            data[uint64(filled)] = held >> count & 255
+            filled += 1
+    data[filled] = held << (8 - count) & 255
+    return data[: filled + (count > 0) + PADDING]
+
+
 @njit(inline="always")
 def _golomb(data: Array, at: int, n: int, a: int, limit: int, qbpp: int) -> tuple[int, int, int]:
     """A mapped error, the code's order for ``n`` errors of total size ``a``, and the next place."""
-    k = zeros = 0
-    while n << k < a and k < 24:
-        k += 1
-    byte = _peek(data, at, 8)
-    while byte == 0 and zeros < limit:
-        zeros += 8
-        byte = _peek(data, at + zeros, 8)
-    zeros += _LEADING_ZEROS[byte]
+    k = max(leading_zeros(n) - leading_zeros(a | 1), 0)
+    k = min(k + (n << k < a), 24)
+    zeros = np.int64(leading_zeros(_word(data, at) | uint64(1)))
     at += zeros + 1
     if zeros < limit - qbpp - 1:
         return zeros << k | _peek(data, at, k), k, at + k
@@ -107,14 +144,9 @@ def _golomb(data: Array, at: int, n: int, a: int, limit: int, qbpp: int) -> tupl
 
 
 @njit(inline="always")
-def _level(gradient: int, near: int, t1: int, t2: int, t3: int) -> int:
-    size = abs(gradient)
-    level = int(size > near) + int(size >= t1) + int(size >= t2) + int(size >= t3)
-    return -level if gradient < 0 else level
-
-
-@njit(inline="always")
 def _sample(value: int, near: int, period: int, top: int) -> int:
+    if near <= value <= top - near:
+        return value
     if value < -near:
         value += period
     elif value > top + near:
@@ -126,40 +158,42 @@ def _sample(value: int, near: int, period: int, top: int) -> int:
 def jpeg_ls(
     data: Array,
     image: Array,
-    by_pixel: bool,
+    pixel: tuple[int, ...],
+    levels: Array,
     near: int,
-    top: int,
-    t1: int,
-    t2: int,
-    t3: int,
     reset: int,
 ) -> int:
-    """T.87 annexes A and B. Components alternate by line or, with ``by_pixel``, by sample."""
+    """T.87 annexes A and B, for values up to half the length of ``levels``.
+
+    ``pixel`` has an item for each of the components that alternate by sample; others alternate by
+    line. ``levels`` holds the quantised gradient of each difference, from the least.
+    """
     rows, columns, components = image.shape
-    step, together = 2 * near + 1, components if by_pixel else 1
+    step, together, top = 2 * near + 1, len(pixel), len(levels) // 2
     span = (top + 2 * near) // step + 1
     qbpp, bpp = int(np.ceil(np.log2(span))), max(2, int(np.ceil(np.log2(top + 1))))
     limit = 2 * (bpp + max(8, bpp))
     # For each context: the sum of the errors' sizes, their bias, its correction, and their count.
     # The two contexts that end a run count their negative errors in place of the bias.
-    sizes = np.full(_RUN_CONTEXT + 2, max(2, (span + 32) // 64))
-    biases, corrections, counts = np.zeros_like(sizes), np.zeros_like(sizes), np.ones_like(sizes)
-    lines = np.zeros((2, components, columns + 2), np.int64)
-    run_orders, contexts = np.zeros(components, np.int64), np.zeros(components, np.int64)
+    states = np.zeros((_RUN_CONTEXT + 2, 4), np.int64)
+    states[:, 0], states[:, 3] = max(2, (span + 32) // 64), 1
+    lines = np.zeros((2, components, columns + 2), np.int32)
+    run_orders, contexts = np.zeros(components, np.int64), np.zeros(together, np.int64)
     at = 0
     for y in range(rows):
-        above, line = lines[y & 1], lines[1 - (y & 1)]
-        for n in range(components):
-            above[n, columns + 1], line[n, 0] = above[n, columns], above[n, 1]
         for first in range(0, components, together):
+            above, line = lines[y & 1, first:], lines[1 - (y & 1), first:]
+            for n in range(together):
+                above[n, columns + 1], line[n, 0] = above[n, columns], above[n, 1]
             x = 1
             while x <= columns:
                 flat = True
-                for n in range(first, first + together):
+                for n in range(together):
+                    b, c = above[n, uint64(x)], above[n, uint64(x - 1)]
                     contexts[n] = (
-                        81 * _level(above[n, x + 1] - above[n, x], near, t1, t2, t3)
-                        + 9 * _level(above[n, x] - above[n, x - 1], near, t1, t2, t3)
-                        + _level(above[n, x - 1] - line[n, x - 1], near, t1, t2, t3)
+                        81 * levels[uint64(top + above[n, uint64(x + 1)] - b)]
+                        + 9 * levels[uint64(top + b - c)]
+                        + levels[uint64(top + c - line[n, uint64(x - 1)])]
                     )
                     flat &= contexts[n] == 0
                 going_on = flat
@@ -171,48 +205,48 @@ def jpeg_ls(
                     if going_on and x + length <= columns + 1:
                         run_orders[first] = min(run_orders[first] + 1, 31)
                     for _ in range(min(length, columns + 1 - x)):
-                        for n in range(first, first + together):
+                        for n in range(together):
                             line[n, x] = line[n, x - 1]
                         x += 1
                 if x > columns:
                     break
-                for n in range(first, first + together):
-                    a, b, c = line[n, x - 1], above[n, x], above[n, x - 1]
+                for n in range(together):
+                    a = np.int64(line[n, uint64(x - 1)])
+                    b, c = np.int64(above[n, uint64(x)]), np.int64(above[n, uint64(x - 1)])
                     if flat:  # The sample that ends the run (A.7.2).
                         same = int(together == 1 and abs(a - b) <= near)
-                        q, sign = _RUN_CONTEXT + same, -1 if a > b and not same else 1
-                        predicted, total = a if same else b, sizes[q] + same * (counts[q] >> 1)
+                        q, sign = uint64(_RUN_CONTEXT + same), -1 if a > b and not same else 1
+                        size, bias, count = states[q, 0], states[q, 1], states[q, 3]
+                        predicted, total = a if same else b, size + same * (count >> 1)
                         shorter = limit - _RUN_BITS[run_orders[first]] - 1
-                        mapped, k, at = _golomb(data, at, counts[q], total, shorter, qbpp)
+                        mapped, k, at = _golomb(data, at, count, total, shorter, qbpp)
                         error = (mapped + same + 1) >> 1
-                        if (k > 0 or 2 * biases[q] >= counts[q]) == bool((mapped + same) & 1):
+                        if (k > 0 or 2 * bias >= count) == bool((mapped + same) & 1):
                             error = -error
-                        sizes[q] += (mapped + 1 - same) >> 1
-                        biases[q] += error < 0
+                        size, bias = size + ((mapped + 1 - same) >> 1), bias + (error < 0)
                     else:
-                        q, sign = abs(contexts[n]), -1 if contexts[n] < 0 else 1
+                        q, sign = uint64(abs(contexts[n])), contexts[n] >> 63 | 1
+                        size, bias, count = states[q, 0], states[q, 1], states[q, 3]
                         median = min(max(a + b - c, min(a, b)), max(a, b))
-                        predicted = min(max(median + sign * corrections[q], 0), top)
-                        mapped, k, at = _golomb(data, at, counts[q], sizes[q], limit, qbpp)
-                        error = -((mapped + 1) >> 1) if mapped & 1 else mapped >> 1
-                        if near == 0 and k == 0 and 2 * biases[q] <= -counts[q]:
-                            error = -error - 1
-                        sizes[q] += abs(error)
-                        biases[q] += error * step
-                    line[n, x] = _sample(predicted + sign * error * step, near, span * step, top)
-                    if counts[q] == reset:
-                        sizes[q], biases[q], counts[q] = sizes[q] >> 1, biases[q] >> 1, reset >> 1
-                    counts[q] += 1
-                    if not flat and biases[q] <= -counts[q]:
-                        biases[q] = max(biases[q] + counts[q], 1 - counts[q])
-                        corrections[q] = max(corrections[q] - 1, -128)
-                    elif not flat and biases[q] > 0:
-                        biases[q] = min(biases[q] - counts[q], 0)
-                        corrections[q] = min(corrections[q] + 1, 127)
+                        predicted = min(max(median + sign * states[q, 2], 0), top)
+                        mapped, k, at = _golomb(data, at, count, size, limit, qbpp)
+                        swapped = (near | k == 0) & (2 * bias <= -count)
+                        error = mapped >> 1 ^ -(mapped & 1 ^ swapped)
+                        size, bias = size + abs(error), bias + error * step
+                    value = predicted + sign * step * error
+                    line[n, uint64(x)] = _sample(value, near, span * step, top)
+                    if count == reset:
+                        size, bias, count = size >> 1, bias >> 1, reset >> 1
+                    count += 1
+                    if not flat:
+                        nudge = (bias + count - 1 >> 63) - (-bias >> 63)
+                        bias = min(max(bias - nudge * count, 1 - count), 0)
+                        states[q, 2] = min(max(states[q, 2] + nudge, -128), 127)
+                    states[q, 0], states[q, 1], states[q, 3] = size, bias, count
                 if flat:
                     run_orders[first] = max(run_orders[first] - 1, 0)
                 x += 1
-        for n in range(components):
-            for x in range(columns):
-                image[y, x, n] = line[n, x + 1]
+            for n in range(together):
+                for x in range(columns):
+                    image[y, x, first + n] = line[n, x + 1]
     return at

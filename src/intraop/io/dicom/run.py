@@ -15,6 +15,7 @@ from intraop.geometry import Array
 from intraop.io.dicom.file import DicomFile, reading_dicom
 from intraop.io.dicom.index import Series, Slice
 from intraop.io.images.video import open_video
+from intraop.io.read_ahead import ReadAhead
 from intraop.io.run import Images, Run, Scale, Spacing
 
 _PIXELS = "FramePixelDataPropertiesSequence"
@@ -74,10 +75,11 @@ def open_dicom_run(path: Path, series: Series, notes: list[str]) -> Run:
 
     size, (spacing, source) = first.size if video is None else video.size, spacings[0]
     per_frame = [each for each, _ in spacings] if varies else None
+    ahead = ReadAhead(load, len(slices)) if first.is_slow_to_decode else load
     return Run(
         path,
         f"DICOM {first.modality}".strip(),
-        Images(len(slices), size, load, field, slicer_spacings=slicer_spacings),
+        Images(len(slices), size, ahead, field, slicer_spacings=slicer_spacings),
         video.times_s if video is not None and times_s is None else times_s,
         Scale(spacing, source, per_frame) if spacing and source else None,
         notes=tuple(dict.fromkeys(notes)),

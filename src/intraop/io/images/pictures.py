@@ -1,7 +1,6 @@
 """Pictures: one, a folder of them, or the pages of a TIFF stack."""
 
 import re
-import warnings
 from io import BytesIO
 from pathlib import Path
 
@@ -13,8 +12,9 @@ from PIL.TiffImagePlugin import TiffImageFile
 from intraop.errors import InputError
 from intraop.geometry import Array
 from intraop.io import limits
+from intraop.io.read_ahead import ReadAhead
 from intraop.io.run import Images, Run
-from intraop.io.sources import PathLike, reading
+from intraop.io.sources import PathLike, ignoring_warnings, reading
 
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "PPM", "WEBP")
 _GREY = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
@@ -86,7 +86,7 @@ def open_pictures(path: Path, files: list[Path]) -> Run:
     images = Images(
         max(pages, len(files)),
         sizes[0],
-        load,
+        ReadAhead(load, max(pages, len(files))),
         names=[file.name for file in files] if pages == 1 else None,
         mixed_sizes=len(set(sizes)) > 1,
         slicer_spacings=((*_itk_spacing(files[0]), 1.0),),
@@ -98,7 +98,7 @@ def open_pictures(path: Path, files: list[Path]) -> Run:
 def _open(path: Path, data: bytes | None = None) -> Image.Image:
     """Read just the header, and check the size that it claims."""
     try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+        with ignoring_warnings(category=Image.DecompressionBombWarning):
             picture = Image.open(path if data is None else BytesIO(data), formats=_FORMATS)
     except Image.DecompressionBombError as error:
         raise InputError(f"{path} is over the limit of {limits.FRAME_SIDE} a side.") from error

@@ -11,6 +11,7 @@ import numpy as np
 from intraop.errors import InputError
 from intraop.geometry import Array
 from intraop.io import limits
+from intraop.io.read_ahead import ReadAhead
 from intraop.io.run import Images, Run
 from intraop.io.sources import is_video, reading
 
@@ -56,7 +57,8 @@ def open_video(path: Path, data: bytes | None = None) -> Run:
     elif (np.diff(stamps) <= 0).any():  # The container keeps no time for each frame.
         times_s = np.arange(len(stamps)) / fps if fps > 0 else None
     decoder = _Decoder(path, opener, np.array(stamps), seekable=not bare)
-    run = Run(path, "video", Images(len(stamps), size, decoder.load), times_s)
+    load = ReadAhead(decoder.load, len(stamps), in_order=True)
+    run = Run(path, "video", Images(len(stamps), size, load), times_s)
     short = not bare and fps > 0 and max(stamps) / 1000 < 0.98 * (stated - 3) / fps
     if not (short and _packets(opener()) < stated):
         return run

@@ -56,7 +56,8 @@ class ResultFolder:
         self._overwrite = overwrite
         self._inputs = input_files(inputs)
         self._names = dict.fromkeys(names)
-        self._record: dict[str, Any] = {"format": FORMAT, "version": __version__}
+        self.record: dict[str, Any] = {"format": FORMAT, "version": __version__}
+        """What ``run.json`` holds, but for its list of files. `write_run` adds to it."""
         self._home = self.path
         self._earlier: dict[str, None] = {}
         self._written: dict[str, None] = {}
@@ -64,7 +65,7 @@ class ResultFolder:
         self._shape: Shape | None = None
         self._places: dict[int, int] = {}
         self._in_order, self._begun = True, False
-        self._recording_prefix: str | None = None
+        self.recording_prefix: str | None = None
 
     def __enter__(self) -> Self:
         with ExitStack() as held, writing(self.path):
@@ -130,7 +131,7 @@ class ResultFolder:
 
     def write_run(self, **entries: Any) -> None:
         """Add to ``run.json``. A path is stored as its fingerprint, since it may hold a name."""
-        self._record |= as_recorded(entries)
+        self.record |= as_recorded(entries)
         self._save_record()
 
     @contextmanager
@@ -154,15 +155,15 @@ class ResultFolder:
     def recorder(self, stem: str, tracked: bool) -> SequenceRecorder:
         """A recorder of ``stem.igs.mhd``, or of ``session2-stem.igs.mhd`` beside older ones."""
         self.publish()
-        if self._recording_prefix is None:
+        if self.recording_prefix is None:
             older = [
                 path.name for path in self.path.iterdir() if path.name.endswith(RECORDING_ENDS)
             ]
             prefixes = (f"session{number}-" if older else "" for number in count(2))
-            self._recording_prefix = next(
+            self.recording_prefix = next(
                 prefix for prefix in prefixes if not any(n.startswith(prefix) for n in older)
             )
-        path = self.path / f"{self._recording_prefix}{stem}.igs.mhd"
+        path = self.path / f"{self.recording_prefix}{stem}.igs.mhd"
         return SequenceRecorder(path, tracked, self.claim)
 
     def _reads(self, name: str) -> bool:
@@ -220,7 +221,7 @@ class ResultFolder:
             or ("/" in name and name in self._earlier)
         ]
         with atomic(self._home / "run.json") as partial:
-            document = {"command": None, **self._record, "finished": finished, "files": files}
+            document = {"command": None, **self.record, "finished": finished, "files": files}
             partial.write_text(json_text(document), encoding="utf-8")
         self._begun = True
 

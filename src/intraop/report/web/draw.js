@@ -1,7 +1,7 @@
 // What both pages build on. Data reaches a page only as text nodes and on canvases.
 
-const STYLE = getComputedStyle(document.documentElement);
-const css = (name) => STYLE.getPropertyValue(`--${name}`);
+const COLOURS = {};
+const css = (name) => (COLOURS[name] ??= getComputedStyle(document.documentElement).getPropertyValue(`--${name}`));
 const clamp = (value, low, high) => Math.max(Math.min(value, high), low);
 const pairs = (flat, size = 2) =>
   Array.from({ length: flat.length / size }, (_, n) => flat.slice(n * size, (n + 1) * size));
@@ -57,10 +57,10 @@ class Surface {
     const [width, height, ratio] = [canvas.clientWidth, canvas.clientHeight, devicePixelRatio];
     const [across, down] = [Math.round(width * ratio), Math.round(height * ratio)];
     if (canvas.width !== across || canvas.height !== down) Object.assign(canvas, { width: across, height: down });
-    const context = canvas.getContext("2d");
+    const context = canvas.getContext("2d", { alpha: !canvas.closest(".pane") }); // Opaque is quicker.
     context.reset();
     context.scale(ratio, ratio);
-    Object.assign(context, { lineJoin: "round", lineCap: "round", textBaseline: "middle" });
+    Object.assign(context, { lineJoin: "bevel", lineCap: "round", textBaseline: "middle" });
     Object.assign(this, { context, width, height, em: parseFloat(getComputedStyle(canvas).fontSize), written: [] });
   }
 
@@ -88,8 +88,12 @@ class Surface {
   }
 
   textWidth(text, size = this.em) {
-    this.context.font = `${size}px system-ui, sans-serif`;
+    this.useFont(size);
     return this.context.measureText(text).width;
+  }
+
+  useFont(size) {
+    if (size !== this.size) this.context.font = `${(this.size = size)}px system-ui, sans-serif`;
   }
 
   // Text whose box has the point at `anchor`, in shares of its width and height, if there is room.
@@ -143,7 +147,8 @@ class Surface {
     if (width > this.width || height > this.height) return; // The canvas is hidden.
     this.written.push([left, top, width, height]);
     if (ground) this.paint((path) => path.roundRect(left, top, width, height, pad), { fill: ground });
-    Object.assign(this.context, { fillStyle: colour, font: `${size}px system-ui, sans-serif` });
+    this.useFont(size);
+    this.context.fillStyle = colour;
     lines.forEach((line, n) => this.context.fillText(line, left + pad, top + 1.3 * size * (n + 0.53)));
   }
 }

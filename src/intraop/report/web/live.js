@@ -1,5 +1,6 @@
 // The live page: asks the session for its newest state, shows it, and says when it is too old.
-// A screen's script gives `TrackerScreen`, with its `node`, `keys` and `doing`, and `show(state, images)`.
+// A screen's script gives `TrackerScreen`, with its `node`, `keys` and `doing`, and
+// `show(state, images, routine)`. A routine call is for a new frame, with nothing else changed.
 
 const byId = (id) => document.getElementById(id);
 const setting = JSON.parse(byId("data").textContent);
@@ -48,7 +49,7 @@ function receive({ state, match }, images, born) {
   shown = { state, images };
   announce(state.status, state.status, state.reason ?? (state.status === "ok" ? display.doing : ""));
   setText(byId("figures"), `Confidence ${state.confidence.toFixed(2)}. ${Math.round(arrivals.length / 2)} frames a second.`);
-  redraw();
+  display.show(state, images, !match);
 }
 
 function connect() {

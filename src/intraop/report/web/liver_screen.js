@@ -1,8 +1,10 @@
 // The live page's screen for a liver: fusion, the 3D view, the breathing and the needle's guidance.
 
+const DUE_MS = 85; // A view that is this old is drawn with the next frame, though it is not its turn.
+
 class TrackerScreen {
   constructor(setting, send, redraw) {
-    Object.assign(this, { doing: "Tracking the liver", overlay: true, blended: false, trail: [] });
+    Object.assign(this, { doing: "Tracking the liver", overlay: true, blended: false, trail: [], drawnAt: [0, 0, 0] });
     this.caption = el("span", {});
     [this.ultrasound, this.ct] = [new Pane(this.caption, "ultrasound"), new Pane(setting.source, "ct")];
     this.scene = new Scene(setting.scene, redraw);
@@ -32,20 +34,37 @@ class TrackerScreen {
     this.match.hidden = !due;
   }
 
-  show({ status, shot }, [image, ct]) {
+  // While nothing changes but the frame, the views beside the images are drawn one a frame.
+  takeTurns(routine, views) {
+    const now = performance.now();
+    const next = this.drawnAt.indexOf(Math.min(...this.drawnAt));
+    views.forEach((draw, n) => {
+      if (routine && n !== next && now - this.drawnAt[n] < DUE_MS) return;
+      draw();
+      this.drawnAt[n] = now;
+    });
+  }
+
+  show({ status, shot }, [image, ct], routine) {
     const coverage = shot?.coverage;
     if (coverage) this.share.value = coverage.share ?? this.share.value;
     if (coverage && !this.covering) this.match.hidden = true;
     this.guided ||= Boolean(shot?.guidance);
     this.covering = Boolean(coverage);
-    this.node.className = ["panes liver", this.guided && "guided", this.blended && "blended",
+    const layout = ["panes liver", this.guided && "guided", this.blended && "blended",
       this.match.hidden ? coverage && "covering" : "judging"].filter(Boolean).join(" ");
+    if (layout !== this.node.className) this.node.className = layout;
     setText(this.caption, [this.blended ? `Ultrasound, with ${this.source}` : "Ultrasound", !coverage && this.margin].filter(Boolean).join(". "));
     const guidance = this.guidance.of(shot?.guidance);
     this.trail = guidance ? [...this.trail.slice(-100), guidance.offset_mm] : [];
-    if (this.guided) this.guidance.show(shot?.guidance ?? "No guidance", this.trail);
-    this.scene.draw(shot?.scene, status);
-    this.trace.draw(shot, guidance);
+    this.trace.add(shot);
+    const situation = [layout, status, guidance?.target ?? shot?.guidance, guidance?.clearance_mm === 0].join();
+    this.takeTurns(routine && situation === this.situation, [
+      () => this.guided && this.guidance.show(shot?.guidance ?? "No guidance", this.trail),
+      () => this.scene.draw(shot?.scene, status),
+      () => this.trace.draw(guidance),
+    ]);
+    this.situation = situation;
     if (!shot) return;
     const marks = (n) => (this.overlay ? shot.marks[n] : []);
     this.ultrasound.draw(image, shot.size, marks(0), status, { box: shot.box, blend: this.blended && ct });

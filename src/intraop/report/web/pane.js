@@ -16,10 +16,9 @@ const LAYERS = {
 // Decoded by hand, since a browser would keep a session's every data: address in its cache.
 const decoded = (urls) => Promise.all(urls.map((url) => {
   if (!url) return null;
-  const text = atob(url.slice(url.indexOf(",") + 1));
-  const bytes = new Uint8Array(text.length);
-  for (let n = 0; n < text.length; n++) bytes[n] = text.charCodeAt(n);
-  return createImageBitmap(new Blob([bytes], { type: "image/jpeg" }));
+  const text = url.slice(url.indexOf(",") + 1);
+  const bytes = Uint8Array.fromBase64?.(text) ?? Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
+  return createImageBitmap(new Blob([bytes], { type: "image/jpeg" }), { colorSpaceConversion: "none" });
 }));
 
 function drawMark(surface, mark, points, colour) {
@@ -105,7 +104,7 @@ class Pane {
       context.drawImage(blend, ...box);
       context.globalAlpha = 1;
     }
-    context.rect(...box);
+    context.rect(...box.map(Math.round));
     context.clip();
     const colour = (mark) => (mark.target ? targetColour(mark.target) : LAYERS[mark.layer].colour ?? css(level));
     for (const mark of marks) drawMark(surface, mark, pairs(mark.points).map(place), colour(mark));

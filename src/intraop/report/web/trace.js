@@ -9,7 +9,7 @@ class Trace {
     this.node = figure("Breathing: shift toward the feet (mm)", this.canvas, "pane trace");
   }
 
-  draw(shot, guidance) {
+  add(shot) {
     const last = this.samples.at(-1)?.[0];
     const now = shot?.frame === undefined ? last ?? 0 : shot.time_s ?? performance.now() / 1000;
     if (now < last) this.samples = [];
@@ -17,6 +17,11 @@ class Trace {
     if (shot?.frame !== this.frame) this.samples.push([now, value]);
     this.frame = shot?.frame;
     while (this.samples[0]?.[0] < now - TRACE_PAST_S) this.samples.shift();
+    Object.assign(this, { now, value });
+  }
+
+  draw(guidance) {
+    const { now, value } = this;
     const surface = new Surface(this.canvas);
     const { width, height, em } = surface;
     const known = this.samples.map(([, each]) => each).filter((each) => each !== null);

@@ -14,6 +14,7 @@ from intraop.liver import Sweep
 from intraop.liver.threads import in_background
 from intraop.report.liver import liver_section
 from intraop.report.liver_screen import LiverScreen
+from intraop.report.run_pictures import RunPictures
 from intraop.report.sweep import sweep_section
 from intraop.workflows.arguments import CalibrationLike, RunLike, VolumeLike
 from intraop.workflows.job import Job, summary
@@ -120,15 +121,14 @@ def live_liver(
         run = stream.follow(task, FrameAssembler(poses, image, (lag_ms or 0) / 1000))
         with progress.stage("Writing the results"):
             with stream.unsaved.attempt("the exports"):
-                io.export_liver(stream.folder)
+                io.export_liver(stream.folder, stream.estimates)
             for registration, last in swept:
                 sections = [patient.section(registration, last)]
                 pose = registration.ct_from_reference if registration.ok else None
             if job.reporting and pose is not None:
                 section = liver_section(
-                    lambda: stream.estimates,
-                    stream.kept,
-                    stream.redaction(),
+                    stream.estimates,
+                    RunPictures(stream.kept, keep_text, ultrasound=True),
                     patient.anatomy,
                     pose,
                     tumours=tumours,

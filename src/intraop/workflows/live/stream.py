@@ -1,7 +1,7 @@
 """The sockets of a live job, and what is saved of its session."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from queue import SimpleQueue
 from threading import Timer
@@ -13,10 +13,10 @@ from intraop.geometry import Frame, Registration
 from intraop.igtl.frames import FrameAssembler
 from intraop.igtl.server import Server
 from intraop.igtl.source import Source
+from intraop.io.results.packed import PackedEstimates
 from intraop.io.results.record import input_entry
 from intraop.report.live import LivePage, Screen
 from intraop.report.page import Section
-from intraop.report.redact import Redaction
 from intraop.workflows.job import Job
 from intraop.workflows.live.kept import KeptFrames
 from intraop.workflows.live.recording import Recording
@@ -42,7 +42,7 @@ class Stream:
     def __init__(self, job: Job, ultrasound: bool) -> None:
         if job.folder is None:
             raise InputError("A live session needs `out`, a folder for its results.")
-        self._job, self.folder, self._ultrasound = job, job.folder, ultrasound
+        self._job, self.folder = job, job.folder
         self._address = _address(job["source"])
         self._commands: SimpleQueue[str] = SimpleQueue()
         self._server = Server(job["port"], job["host"], self._commands.put, buffer_bytes=2**14)
@@ -50,7 +50,7 @@ class Stream:
         self.recording = Recording(self.folder if job["record"] else None, ultrasound, self.unsaved)
         self.kept: dict[int, Frame] = {}
         """A few frames by their index, for the report, once the session has ended."""
-        self.estimates: list[Any] = []
+        self.estimates: Sequence[Any] = []
         """Read back once the session has ended."""
         self._keeping = KeptFrames()
         self._page: LivePage | None = None
@@ -66,9 +66,6 @@ class Stream:
         """Serve the live page until the session ends."""
         self._page = LivePage(screen, self._hear_page, self._job["keep_text"])
         return self._page
-
-    def redaction(self) -> Redaction:
-        return Redaction(list(self.kept.values()), self._job["keep_text"], self._ultrasound)
 
     def follow(self, task: Task, assembler: FrameAssembler, spacing_given: bool = False) -> io.Run:
         """Run the session, and describe what came."""
@@ -99,7 +96,7 @@ class Stream:
             stream = {"frames": session.frames, **counts}
             self._job.put_on_record(input=input_entry(run), stream=stream)
         with self.unsaved.attempt("frames.jsonl"):
-            self.estimates = list(self.folder.estimates())
+            self.estimates = PackedEstimates(self.folder.estimates())
         if not self.estimates:
             self._raise_unsaved()
         return run

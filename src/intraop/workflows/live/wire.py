@@ -9,6 +9,7 @@ from intraop.geometry import Device, Method
 from intraop.igtl.frames import FrameAssembler
 from intraop.io.sources import PathLike
 from intraop.report.live import WireScreen
+from intraop.report.run_pictures import RunPictures
 from intraop.report.wire import wire_section
 from intraop.wire import WireTracker, motion_signals
 from intraop.workflows.arguments import CurvesLike, crop_box, end_points, pixel_size
@@ -88,12 +89,11 @@ def live_wire(
         with progress.stage("Writing the results"):
             signals = motion_signals(stream.estimates)
             with stream.unsaved.attempt("the exports"):
-                export(stream.folder, run, signals)
+                export(stream.folder, run, stream.estimates, signals)
             if job.reporting:
                 section = wire_section(
-                    lambda: stream.estimates,
-                    stream.kept,
-                    stream.redaction(),
+                    stream.estimates,
+                    RunPictures(stream.kept, keep_text),
                     spacing_mm=run.spacing_mm,
                     signals=signals,
                 )
