@@ -185,13 +185,13 @@ def test_each_broken_file_of_a_folder_is_a_run_of_its_own(tmp_path):
             read(runs[name].path, series=runs[name].series)
 
 
-@pytest.mark.parametrize("count", [1, 30, 31])
-def test_our_videos_are_av1_with_every_frame_and_no_date(tmp_path, count):
+@pytest.mark.parametrize("count", [1, 8, 31])
+def test_our_videos_are_vp8_with_every_frame_and_no_date(tmp_path, count):
     with VideoWriter(tmp_path / "a.mp4", 12.5) as writer:
         for number in range(count):
             writer.write(np.full((33, 47), 40 + 6 * number, np.uint8))
     data, run = (tmp_path / "a.mp4").read_bytes(), read(tmp_path / "a.mp4")
-    assert b"av01" in data and data[data.index(b"mvhd") + 8 :][:16] == bytes(16)
+    assert b"vp08" in data and data[data.index(b"mvhd") + 8 :][:16] == bytes(16)
     assert np.allclose(stack(run).mean(axis=(1, 2)), 40 + 6 * np.arange(count), atol=2.5)
     assert np.allclose(run.times_s, np.arange(count) / 12.5)
 

@@ -175,7 +175,7 @@ def _collect(
             drawn = progress.steps(estimates, "Writing the video", len(run))
             write_videos(job.folder, run, drawn, pictures, signals)
         else:
-            notes.append("No video was written: this build of Pillow lacks AVIF.")
+            notes.append("No video was written: this build of Pillow lacks WebP.")
     with progress.stage("Writing the report"):
         if pictures:
             section = wire_section(
