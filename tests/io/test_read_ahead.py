@@ -1,4 +1,5 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
@@ -42,6 +43,12 @@ def test_any_order_gives_the_right_frames_and_a_pass_decodes_each_once(in_order)
     order = np.random.default_rng(0).integers(10, size=200).tolist()
     assert [load(index) for index in order] == order
     assert set(decoder.asked) == set(range(10)) and len(decoder.threads) <= 2 - in_order
+
+
+def test_several_threads_may_read_one_run():
+    order = [*range(100)] * 30
+    with ThreadPoolExecutor(4) as readers:
+        assert list(readers.map(ReadAhead(Decoder(), 100), order)) == order
 
 
 def test_a_damaged_frame_fails_only_when_it_is_asked_for():

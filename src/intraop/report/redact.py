@@ -8,8 +8,7 @@ noise that hides it in any one frame.
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import cv2
 import numpy as np
@@ -25,13 +24,12 @@ _SEARCH_SIDE = 2048
 _finder = cache(TextFinder)
 
 
-@dataclass(frozen=True, eq=False)
 class _Screen:
     """What the frames of one size share: the field's outlines, and the standing writing."""
 
-    fields: list[Array]
-    writing: Array
-    thumbnail: Array
+    def __init__(self, fields: list[Array], writing: Array, thumbnail: Array) -> None:
+        self.writing, self.thumbnail = writing, thumbnail
+        self.outside = cache(partial(field.outside, fields))
 
 
 class Redaction:
@@ -94,12 +92,12 @@ class Redaction:
         if image.shape not in self._screens:
             self._screens[image.shape] = self._screen([image])
         screen = self._screens[image.shape]
-        outside = field.outside(screen.fields, target.shape)
+        outside = screen.outside(target.shape)
         if outside.any():
             changed = cv2.absdiff(_thumbnail(picture), screen.thumbnail) > 8
-            if np.mean(changed & field.outside(screen.fields, changed.shape)) > 0.005:
+            if np.mean(changed & screen.outside(changed.shape)) > 0.005:
                 # The field grows when a collimator opens, or the scanner's depth is changed.
-                outside &= field.outside(self._fields(self._in_full(image)), target.shape)
+                outside = outside & field.outside(self._fields(self._in_full(image)), target.shape)
             self._cropped = self._cropped or bool(
                 outside.any() and np.ptp(target[outside]) > 0.02 * np.ptp(target)
             )

@@ -1,7 +1,7 @@
 """Tracks or detects the wire through a whole recorded run."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -25,6 +25,7 @@ def track_run(
     method: Method = "default",
     model: ModelPath = None,
     device: Device = "cpu",
+    prepare: Callable[[WireTracker], object] = lambda tracker: None,
 ) -> Iterator[WireEstimate]:
     """One estimate for every frame, yielded as it is known, which may be out of order.
 
@@ -38,6 +39,8 @@ def track_run(
     ends
         A pixel ``(x, y)`` near each end of the wire: in the first frame, or in a dict by frame.
         On a frame that is also given, the curve counts.
+    prepare
+        Called at once with the tracker that will be used, for instance to warm it up.
 
     The other keywords are those of `WireTracker`.
 
@@ -59,8 +62,17 @@ def track_run(
     if crop is None and not keys:
         crop = _live_panel(frames)
     tracker = WireTracker(crop=crop, method=method, model=model, device=device)
-    if not keys:
-        yield from _unaided(tracker, frames)
+    prepare(tracker)
+    return _from_keys(tracker, frames, given, clicks) if keys else _unaided(tracker, frames)
+
+
+def _from_keys(
+    tracker: WireTracker,
+    frames: Sequence[Frame],
+    given: Mapping[int, Curve],
+    clicks: Mapping[int, ArrayLike],
+) -> Iterator[WireEstimate]:
+    keys = sorted({*given, *clicks})
     borders = [0, *((a + b) // 2 + 1 for a, b in pairwise(keys)), len(frames)]
     for key, first, stop in zip(keys, borders, borders[1:], strict=False):
         curve, near = (given[key], None) if key in given else (None, clicks[key])
@@ -116,12 +128,17 @@ def detect_run(
     crop: Sequence[int] | None = None,
     model: ModelPath = None,
     device: Device = "cpu",
+    prepare: Callable[[WireTracker], object] = lambda tracker: None,
 ) -> Iterator[WireEstimate]:
     """The wire in every frame on its own, near ``ends`` if they are given."""
     tracker = WireTracker(crop=crop, model=model, device=device)
-    for frame in frames:
+    prepare(tracker)
+
+    def detect(frame: Frame) -> WireEstimate:
         tracker.reset(ends=ends)
-        yield tracker.update(frame)
+        return tracker.update(frame)
+
+    return map(detect, frames)
 
 
 def _live_panel(frames: Sequence[Frame]) -> Box | None:

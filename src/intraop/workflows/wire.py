@@ -80,8 +80,7 @@ def track_wire(
         given = io.Corrections() if init is None else io.read_corrections(init, frames, init_frame)
         typed = ends if isinstance(ends, Mapping) else {} if ends is None else {0: ends}
         given.ends |= {i: two for i, each in typed.items() if (two := end_points(each)) is not None}
-        _prepare(job, frames, method)
-        job.put_on_record(given_frames=sorted(given.curves))
+        job.record["given_frames"] = sorted(given.curves)
         track = partial(
             wire.track_run,
             given=given.curves,
@@ -122,7 +121,6 @@ def detect_wire(
     """
     with Job("wire detect", detect_wire, locals(), EXPORTS) as job:
         frames, clicks, box = _read(job), end_points(ends), crop_box(crop)
-        _prepare(job, frames)
         detect = partial(wire.detect_run, ends=clicks, crop=box, model=model, device=device)
         return _collect(job, frames, detect, "Finding the wire", io.Corrections())
 
@@ -134,13 +132,12 @@ def _read(job: Job) -> io.Run:
     return run
 
 
-def _prepare(job: Job, run: io.Run, method: Method = "default") -> None:
+def _prepare(job: Job, run: io.Run, tracker: wire.WireTracker) -> None:
     """Load the kernels now, so that no frame's latency includes it."""
-    tracker = wire.WireTracker(method=method, model=job["model"], device=job["device"])
     with job.progress.stage("Getting ready"):
         tracker.warm_up()
+    job.record["pixels"] = pixel_digest(run)
     job.begin(run, tracker.model_paths)
-    job.put_on_record(pixels=pixel_digest(run))
 
 
 def pixel_digest(run: Sequence[Frame]) -> str:
@@ -154,14 +151,14 @@ def pixel_digest(run: Sequence[Frame]) -> str:
 def _collect(
     job: Job,
     run: io.Run,
-    track: Callable[[io.Run], Iterable[WireEstimate]],
+    track: Callable[..., Iterable[WireEstimate]],
     label: str,
     given: io.Corrections,
     truth: Sequence[Curve | None] | None = None,
 ) -> Result:
     progress = job.progress
     pictures = RunPictures(run, job["keep_text"]) if job.reporting else None
-    found = track(pictures.watching(run) if pictures else run)
+    found = track(pictures.watching(run) if pictures else run, prepare=partial(_prepare, job, run))
     for estimate in progress.steps(found, label, len(run)):
         job.add(estimate)
     estimates, signals, notes = job.estimates(), None, list(given.notes)

@@ -11,6 +11,7 @@ from intraop.io.images.pictures import to_grey
 from intraop.io.metaimage_nrrd import Header, Samples
 from intraop.io.plus.calibration import split_transform_name
 from intraop.io.plus.poses import calibrated
+from intraop.io.read_ahead import ReadAhead
 from intraop.io.run import PLUS_IN_SLICER, Images, Link, Run, Scale, Tracking
 from intraop.io.sources import reading
 
@@ -24,6 +25,7 @@ def open_sequence(header: Header, fixed: Mapping[Link, Array]) -> Run:
         image = to_grey(samples[index].reshape(rows, columns, channels))
         return np.ascontiguousarray(np.flip(image, flips))
 
+    ahead = ReadAhead(load, count, in_order=True) if header.compressed else load
     with reading(header.path, "a PLUS sequence"):
         times = _column(header, "Timestamp", count, "nan").astype(float)
         scale = None
@@ -38,7 +40,7 @@ def open_sequence(header: Header, fixed: Mapping[Link, Array]) -> Run:
         run = Run(
             header.path,
             "PLUS sequence",
-            Images(count, (columns, rows), load, slicer_spacings=(PLUS_IN_SLICER,)),
+            Images(count, (columns, rows), ahead, slicer_spacings=(PLUS_IN_SLICER,)),
             times if np.isfinite(times).all() else None,
             scale,
             Tracking(transforms=_transforms(header, count), depth_settings=depths),
