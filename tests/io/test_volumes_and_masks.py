@@ -8,7 +8,14 @@ from pydicom import uid
 from pydicom.sr.codedict import codes
 
 from intraop import InputError, Volume
-from intraop.io import read_anatomy, read_mask, read_targets, read_volume, write_volume
+from intraop.io import (
+    read_anatomy,
+    read_mask,
+    read_target_names,
+    read_targets,
+    read_volume,
+    write_volume,
+)
 from intraop.liver import Anatomy
 from tests.io.builders import CT_GRID, ct_slices, ct_values, dicom, item, pose, save, save_all
 
@@ -283,6 +290,17 @@ def test_each_tumour_is_a_target(tmp_path):
     mask[:2, :3, :3] = True
     targets = read_targets(write(tmp_path / "t.nii", mask.astype("u1"))).centres()
     assert np.allclose(targets, [[-19.2, 35.7, -108.75], [-12, 39.55, -98.75]], atol=1e-4)
+
+
+def test_names_are_in_the_order_of_the_targets(tmp_path):
+    small = np.zeros_like(TUMOUR)
+    small[:2, :3, :3] = True
+    write(tmp_path / "lesion_a.nii", TUMOUR.astype("u1"))
+    write(tmp_path / "lesion_b.nii", small.astype("u1"))
+    assert np.allclose(read_targets(tmp_path).centres()[0], [-19.2, 35.7, -108.75], atol=1e-4)
+    assert read_target_names(tmp_path) == ["lesion_b", "lesion_a"]
+    (tmp_path / "a.csv").write_text("label,x,y,z,defined\nS4,1,2,3,0\nS7,4,5,6,1\n,7,8,9,1\n")
+    assert read_target_names(tmp_path / "a.csv") == ["S7", ""]
 
 
 @pytest.mark.parametrize("space", ["ct", "reference"])

@@ -75,6 +75,14 @@ def test_clearance_counts_large_vessels_on_the_way_to_the_target(tubes, x, targe
         assert needle.clearance_ahead_mm == pytest.approx(30, abs=2)
 
 
+def test_each_target_has_the_clearance_of_its_own_path(tubes):
+    targets = tuple(TargetEstimate(np.array([10.0, 0, z]), None, None, 1.0) for z in (-15, 20, -29))
+    estimate = LiverEstimate(0, 0, Status.OK, 1, 0, ct_from_reference=np.eye(4), targets=targets)
+    frame = Frame(IMAGE, tools={"Tip": translation((10, 0, -30))})
+    found = NeedleGuide(tubes, "Tip").update(frame, estimate).targets
+    assert [each.needle_clearance_mm for each in found] == [pytest.approx(11, abs=0.7), 0, None]
+
+
 def test_it_says_when_in_the_breath_the_target_lies_on_the_line(tubes):
     guide, needle = NeedleGuide(tubes, "Tip", "+x"), translation((-40, 2, -20))
 

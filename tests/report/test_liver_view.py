@@ -129,6 +129,14 @@ def test_the_bulls_eye_looks_down_the_needle(anatomy, direction, sides, offset_m
     assert figures["miss_mm"] == pytest.approx(np.hypot(*offset_mm))
 
 
+def test_a_target_is_shown_with_its_name_if_one_is_given(anatomy):
+    scene = tracked(anatomy, (5, -20, 12), (0, 1, 0))
+    for names, label in (((), "1"), ([""], "1"), (["S7"], "1: S7")):
+        shot = shot_of(LiverScreen(anatomy, 1, names=names), *scene)
+        assert [each["label"] for each in shot["marks"][0] if "label" in each] == [label]
+    assert shot["guidance"][0]["name"] == "S7"
+
+
 def test_without_ok_or_a_needle_there_is_no_figure(anatomy, tumours):
     screen = LiverScreen(anatomy, 1, tumours)
     frame, estimate = tracked(anatomy, (5, -20, 12), (0, 1, 0), Status.UNCERTAIN)

@@ -82,9 +82,18 @@ def test_every_doubtful_mark_of_a_long_run_is_reached(browser, show):
     for keys, frame in [("d", 3100), ("d", 3400), ("Shift D", 3100), ("Right", 3101)]:
         browser.press(*keys.split())
         reads(browser, "lost", frame)
-    assert browser.value("$('.pane canvas').texts") == [
-        "The report holds no picture of frame 3101."
-    ]
+    said = " ".join(browser.value("$('.pane canvas').texts"))
+    assert "no picture of frame 3101." in said and said.endswith("--pictures-from 3101.")
+
+
+def test_any_stretch_of_a_long_run_and_its_corrected_frames_can_have_pictures():
+    def pictured(**options):
+        section = section_of(900, corrections=[{"frame": 5, "ends": [[1, 2], [3, 4]]}], **options)
+        return [shot["frame"] for shot in section.player["shots"]]
+
+    assert pictured(pictures_from=301) == [5, *range(301, 300 + MAX_PICTURES)]
+    assert {0, 5, *range(890, 900)} <= set(pictured(pictures_from=890))
+    assert 5 in (usual := pictured()) and len(usual) == MAX_PICTURES
 
 
 def test_a_long_run_plays_at_its_own_speed(browser, show):

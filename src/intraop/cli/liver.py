@@ -73,6 +73,9 @@ class LiverStart(LiverOptions):
         None
     )
     target_name: Annotated[str | None, Option(help="The target's segment.")] = None
+    name_targets: Annotated[
+        bool, Option("--name-targets", help="Show the names that the targets have in their file.")
+    ] = False
     margin_mm: Annotated[float, Option(help="The margin to draw around each tumour.")] = 5.0
     needle: Annotated[
         str | None, Option(metavar="NAME", help="A tracked frame whose origin is a needle's tip.")

@@ -53,6 +53,10 @@ class WireDetectOptions(WireOptions):
     run: RunPath
     fps: Fps = None
     series: Series = None
+    pictures_from: Annotated[
+        int | None,
+        Option(min=0, metavar="FRAME", help="In a long run's report, picture each frame from it."),
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)

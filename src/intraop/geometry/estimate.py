@@ -92,6 +92,8 @@ class TargetEstimate:
         was, as in `NeedleEstimate.breath`. ``None`` until a breath has been seen.
     needle_wait_s
         The expected time until the miss is within 1 mm of that least.
+    needle_clearance_mm
+        As `NeedleEstimate.clearance_mm`, on the way to this target's depth.
     """
 
     reference_mm: Array
@@ -103,6 +105,7 @@ class TargetEstimate:
     needle_best_miss_mm: float | None = None
     needle_best_breath: float | None = None
     needle_wait_s: float | None = None
+    needle_clearance_mm: float | None = None
 
 
 @dataclass(frozen=True, eq=False)

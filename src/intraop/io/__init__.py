@@ -5,7 +5,13 @@ pydicom, nibabel, h5py and trimesh are imported only when a file needs them, for
 
 from intraop.io.annotations.corrections import Corrections, read_corrections
 from intraop.io.annotations.curves import read_curves, read_wire_labels
-from intraop.io.annotations.points import Landmarks, read_landmarks, read_points, read_targets
+from intraop.io.annotations.points import (
+    Landmarks,
+    read_landmarks,
+    read_points,
+    read_target_names,
+    read_targets,
+)
 from intraop.io.exports import export_liver, export_registration, export_wire
 from intraop.io.images.mp4 import VideoWriter, can_write_video
 from intraop.io.images.pictures import to_grey, write_picture
@@ -58,6 +64,7 @@ __all__ = [
     "read_mask",
     "read_points",
     "read_run_record",
+    "read_target_names",
     "read_targets",
     "read_transform",
     "read_volume",

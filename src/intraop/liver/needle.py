@@ -83,24 +83,26 @@ class NeedleGuide:
         if estimate.ct_from_reference is None:
             return replace(estimate, needle=needle)
         targets = tuple(_aimed(needle, target) for target in estimate.targets)
-        needle = self._with_clearance(needle, estimate, targets)
+        needle, targets = self._with_clearance(needle, estimate, targets)
         if estimate.status == Status.OK:
             needle, targets = self._breaths.timed(needle, targets, estimate.ct_from_reference)
         return replace(estimate, needle=needle, targets=targets)
 
     def _with_clearance(
         self, needle: NeedleEstimate, estimate: LiverEstimate, targets: tuple[TargetEstimate, ...]
-    ) -> NeedleEstimate:
-        to_go_mm = np.clip(targets[0].needle_ahead_mm or 0, 0, 400) if targets else _PATH_MM
-        ahead_mm = np.linspace(0, to_go_mm, int(to_go_mm) + 1)
-        path = needle.tip_mm + ahead_mm[:, None] * needle.direction
-        path = estimate.to_ct(path)
+    ) -> tuple[NeedleEstimate, tuple[TargetEstimate, ...]]:
+        to_go_mm = np.clip([each.needle_ahead_mm or 0 for each in targets] or [_PATH_MM], 0, 400)
+        ahead_mm = np.union1d(np.arange(to_go_mm.max()), to_go_mm)
+        path = estimate.to_ct(needle.tip_mm + ahead_mm[:, None] * needle.direction)
         distances, nearest = self._core.query(path, distance_upper_bound=CLEARANCE_REACH_MM + 3)
         gaps = np.maximum(distances - self._core_depth_mm[nearest], 0)
-        if gaps.min() > CLEARANCE_REACH_MM:
-            return needle
-        closest = float(ahead_mm[gaps.argmin()])
-        return replace(needle, clearance_mm=float(gaps.min()), clearance_ahead_mm=closest)
+        closest = [gaps[ahead_mm <= each].argmin() for each in to_go_mm]
+        least = [float(gaps[n]) if gaps[n] <= CLEARANCE_REACH_MM else None for n in closest]
+        if least[0] is not None:
+            where_mm = float(ahead_mm[closest[0]])
+            needle = replace(needle, clearance_mm=least[0], clearance_ahead_mm=where_mm)
+        cleared = zip(targets, least, strict=False)
+        return needle, tuple(replace(each, needle_clearance_mm=mm) for each, mm in cleared)
 
 
 def axis_vector(needle_axis: str) -> Array:

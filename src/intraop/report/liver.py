@@ -24,11 +24,12 @@ def liver_section(
     *,
     error_mm: Callable[[int, Array], float] | None = None,
     tumours: Sequence[Tumour] = (),
+    names: Sequence[str] = (),
 ) -> Section:
     """``estimates`` are in the order of their frames.
 
     ``start`` is the ``ct_from_reference`` that would hold with no compensation. ``error_mm`` knows
-    the truth.
+    the truth. ``tumours`` and ``names`` belong to the targets.
     """
     centre, timeline = anatomy.liver.cropped().corners().mean(axis=0), Timeline()
     for estimate in estimates:
@@ -61,7 +62,7 @@ def liver_section(
         timeline.plot("Needle's depth to target 1", "mm", {"": timeline["ahead"]}, no_figures)
         timeline.plot("Needle's miss of target 1", "mm", {"": timeline["miss"]}, no_figures)
 
-    view = LiverView(anatomy, tumours, start)
+    view = LiverView(anatomy, tumours, start, names)
     shots = timeline.shots(estimates, pictures, view.shot)
     panes = ["Ultrasound", f"{view.source}, compensated", f"{view.source}, without compensation"]
     layers = {"result": "Vessels and liver", "other": "Without compensation"}

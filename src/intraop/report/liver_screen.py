@@ -24,13 +24,22 @@ _FAN_EVERY = 15
 
 
 class LiverScreen:
-    """``targets`` is their number, and ``tumours`` are those of them that have a shape."""
+    """``targets`` is their number, and ``tumours`` are those of them that have a shape.
+
+    ``names`` are shown beside their numbers.
+    """
 
     ultrasound = True
     scripts: tuple[str, ...] = ("guidance", "scene", "trace", "liver_screen")
 
-    def __init__(self, anatomy: Anatomy, targets: int = 0, tumours: Sequence[Tumour] = ()) -> None:
-        self._view, self._centre = LiverView(anatomy, tumours), anatomy.centre
+    def __init__(
+        self,
+        anatomy: Anatomy,
+        targets: int = 0,
+        tumours: Sequence[Tumour] = (),
+        names: Sequence[str] = (),
+    ) -> None:
+        self._view, self._centre = LiverView(anatomy, tumours, names=names), anatomy.centre
         self._setting = {
             "source": f"{self._view.source} in the same plane",
             "scene": scene(anatomy, [each.distance for each in tumours]),

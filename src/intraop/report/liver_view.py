@@ -17,14 +17,19 @@ _MOST_NOTES = 4
 class LiverView:
     """Makes shots of the ultrasound, the CT in its plane and, given ``start``, the CT unmoved.
 
-    ``tumours`` belong to the targets, in their order.
+    ``tumours`` and ``names`` belong to the targets, in their order.
     """
 
     def __init__(
-        self, anatomy: Anatomy, tumours: Sequence[Tumour] = (), start: Array | None = None
+        self,
+        anatomy: Anatomy,
+        tumours: Sequence[Tumour] = (),
+        start: Array | None = None,
+        names: Sequence[str] = (),
     ) -> None:
         self._slicer, self._tumours, self._start = Slicer(anatomy), tumours, start
         self._radii_mm = [each.radius_mm for each in tumours]
+        self._names = list(names)
         self.source = "Masks" if anatomy.ct is None else "CT"
 
     def shot(
@@ -34,7 +39,7 @@ class LiverView:
         shape, pose = frame.image.shape, estimate.image_pose(frame)
         images: list[str | None] = [data_url(picture, most_bytes * 6 // 10), None, None]
         outlines: list[Mark] = []
-        guides = _targets(estimate, self._radii_mm)
+        guides = _targets(estimate, self._radii_mm, self._names)
         if pose is not None and self._start is not None:
             unmoved = self._start @ pose
             grey, loops = self._slicer.cut(Slice(lambda pixels: apply(unmoved, pixels), shape))
@@ -49,7 +54,9 @@ class LiverView:
         if pose is not None and estimate.needle and estimate.status is Status.OK:
             guides += needle_marks(estimate.needle, pose)
         return shot_of(frame, picture, estimate.frame) | {
-            "guidance": guidance(estimate, self._radii_mm) if estimate.guided else None,
+            "guidance": guidance(estimate, self._radii_mm, self._names)
+            if estimate.guided
+            else None,
             "images": images,
             "marks": [outlines + guides, [_unnoted(each) for each in guides], []],
         }
@@ -67,8 +74,8 @@ def _unnoted(each: Mark) -> Mark:
     return each | {"note": ""} if "note" in each else each
 
 
-def _targets(estimate: LiverEstimate, radii_mm: list[float]) -> list[Mark]:
-    """Each has its number and its colour. The first few also have their figures."""
+def _targets(estimate: LiverEstimate, radii_mm: list[float], names: list[str]) -> list[Mark]:
+    """Each has its number, any name, and its colour. The first few also have their figures."""
     marks = []
     for number, target in enumerate(estimate.targets[:MOST_SHOWN], start=1):
         if target.image_px is None or target.plane_distance_mm is None:
@@ -78,7 +85,8 @@ def _targets(estimate: LiverEstimate, radii_mm: list[float]) -> list[Mark]:
             millimetres(target.error_mm, 1),
         )
         note = f"Target {number}: {off_plane} off plane, ±{error}" * (number <= _MOST_NOTES)
-        style = {"label": str(number), "note": note, "target": number}
+        label = ": ".join(filter(None, [str(number), *names[number - 1 : number]]))
+        style = {"label": label, "note": note, "target": number}
         # A cross would hide a tumour that is in the picture.
         cut = number <= len(radii_mm) and abs(target.plane_distance_mm) < radii_mm[number - 1]
         marks.append(mark("target", target.image_px, "dot" if cut else "cross", **style))

@@ -1,5 +1,6 @@
 """A tracked needle, as marks on the images and as figures for ``web/guidance.js``."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,9 @@ def needle_marks(needle: NeedleEstimate, pose: Array) -> list[Mark]:
     return marks
 
 
-def guidance(estimate: LiverEstimate, radii_mm: list[float]) -> list[dict[str, Any]] | str:
+def guidance(
+    estimate: LiverEstimate, radii_mm: list[float], names: Sequence[str]
+) -> list[dict[str, Any]] | str:
     """The figures for each target, or why there are none. ``radii_mm`` are the tumours'."""
     needle = estimate.needle
     if estimate.status is not Status.OK or estimate.ct_from_reference is None:
@@ -67,7 +70,8 @@ def guidance(estimate: LiverEstimate, radii_mm: list[float]) -> list[dict[str, A
     ]
     for each, radius_mm in zip(figures, radii_mm, strict=False):
         each["radius_mm"] = round(radius_mm, 1)
-    figures[0]["clearance_mm"] = needle.clearance_mm  # It is of the path to the first target.
+    for each, name in zip(figures, names, strict=False):
+        each["name"] = name
     return figures
 
 
@@ -80,7 +84,7 @@ def _bulls_eye_axes(direction: Array) -> Array:
 
 
 def _figures(target: TargetEstimate) -> dict[str, Any]:
-    names = ("ahead_mm", "miss_mm", "best_miss_mm", "best_breath", "wait_s")
+    names = ("ahead_mm", "miss_mm", "best_miss_mm", "best_breath", "wait_s", "clearance_mm")
     return {name: getattr(target, f"needle_{name}") for name in names} | {
         "error_mm": target.error_mm
     }

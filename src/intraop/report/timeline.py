@@ -77,9 +77,13 @@ class Timeline:
         estimates: Iterable[EstimateT],
         pictures: RunPictures,
         draw: Callable[[Frame, Array, EstimateT, int], Shot],
+        wanted: Iterable[int] = (),
     ) -> list[Shot]:
-        """Have the frames that are shown drawn from their pictures, each in a number of bytes."""
-        chosen = self._chosen(pictures.available)
+        """Have the frames that are shown drawn from their pictures, each in a number of bytes.
+
+        Where not all can be shown, the ``wanted`` ones come first, in their order.
+        """
+        chosen = self._chosen(pictures.available, wanted)
         shown = [each for each in estimates if each.frame in chosen]
         shots: list[Future[Shot]] = []
         with ThreadPoolExecutor(max(min(cv2.getNumThreads(), 4), 1)) as pool:
@@ -88,8 +92,8 @@ class Timeline:
                 shots.append(pool.submit(draw, *pictured, each, _PICTURE_BYTES // len(chosen)))
         return [shot.result() for shot in shots]
 
-    def _chosen(self, available: Collection[int] | None) -> set[int]:
-        """The frames to show: the first of each doubtful stretch, more of those, and of all."""
+    def _chosen(self, available: Collection[int] | None, wanted: Iterable[int]) -> set[int]:
+        """After the wanted: the first of each doubtful stretch, more of those, and of all."""
         frames = self["frame"].astype(int)
         if available is not None:
             return set(frames.tolist()) & set(available)
@@ -97,8 +101,14 @@ class Timeline:
             return set(frames.tolist())
         doubtful = np.flatnonzero(self._doubtful)
         firsts = doubtful[np.diff(doubtful, prepend=-2) > 1]
-        rows = set(firsts[spread(len(firsts), 2 * MAX_PICTURES // 3)].tolist())
-        for others, most in ((doubtful, MAX_PICTURES // 3), (np.arange(len(frames)), MAX_PICTURES)):
+        rows = set(
+            np.flatnonzero(np.isin(frames, [*dict.fromkeys(wanted)][:MAX_PICTURES])).tolist()
+        )
+        for others, most in (
+            (firsts, 2 * MAX_PICTURES // 3),
+            (doubtful, MAX_PICTURES // 3),
+            (np.arange(len(frames)), MAX_PICTURES),
+        ):
             others = np.setdiff1d(others, list(rows))
             rows |= set(others[spread(len(others), max(most - len(rows), 0))].tolist())
         return set(frames[list(rows)].tolist())

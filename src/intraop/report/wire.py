@@ -27,11 +27,13 @@ def wire_section(
     signals: MotionSignals | None = None,
     truth: Sequence[Curve | None] | None = None,
     corrections: Sequence[Mapping[str, Any]] = (),
+    pictures_from: int | None = None,
 ) -> Section:
     """``estimates`` are in the order of their frames.
 
     ``corrections`` are those that the run was tracked with, each a ``frame`` with its ``points`` or
-    its ``ends``.
+    its ``ends``. Their frames have pictures. So has, as far as there is room, every frame from
+    ``pictures_from`` on.
     """
     scale, unit = (np.ones(2), "px") if spacing_mm is None else (np.array(spacing_mm), "mm")
     timeline = Timeline()
@@ -66,11 +68,14 @@ def wire_section(
         return wire_shot(frame, picture, estimate, most_bytes, true_curve)
 
     layers = {"result": "Tracked wire"} | ({"other": "Truth"} if truth else {})
+    stretch = [] if pictures_from is None else range(pictures_from, len(estimates))
+    wanted = [*stretch[:1], *(each["frame"] for each in corrections), *stretch]
     section.player = timeline.player(
-        timeline.shots(estimates, pictures, shot),
+        timeline.shots(estimates, pictures, shot, wanted),
         panes=["X-ray"],
         layers=layers,
         corrections=list(corrections),
+        recorded=pictures.available is None,
     )
     section.notes += pictures.redaction.notes
     return section

@@ -99,6 +99,7 @@ def track_liver(
     sweep: RunLike | None = None,
     start: PathLike | Registration | Array | None = None,
     target: VolumeLike | ArrayLike | None = None,
+    name_targets: bool = False,
     margin_mm: float = 5.0,
     needle: str | None = None,
     needle_axis: str = "+z",
@@ -135,6 +136,9 @@ def track_liver(
         frames that match the CT register it.
     target
         A tumour mask, or points (n, 3) in the CT in LPS millimetres, to locate in every frame.
+    name_targets
+        Show each target's name in the report: the label of its point, or its segment's name.
+        They are otherwise left out, since one may hold a patient's name.
     margin_mm
         The margin that is drawn around each tumour of a mask.
     needle, needle_axis
@@ -203,6 +207,7 @@ def track_liver(
                     pose,
                     error_mm=truth,
                     tumours=patient.tumours(),
+                    names=patient.target_names(),
                 )
             else:
                 section = summary("Liver", job.estimates())

@@ -136,6 +136,12 @@ class Patient:
         """The shapes of `targets`, if they were given as a mask."""
         return tumours_in(self._mask, self._job["margin_mm"]) if self._mask else []
 
+    def target_names(self) -> list[str]:
+        """What their file calls the `targets`, if that is to be shown."""
+        job = self._job
+        shown = job["name_targets"] and is_path(job["target"])
+        return io.read_target_names(job["target"], job["target_name"]) if shown else []
+
     def needle_guide(self) -> liver.NeedleGuide | None:
         name = self._job["needle"]
         return liver.NeedleGuide(self.anatomy, name, self._job["needle_axis"]) if name else None

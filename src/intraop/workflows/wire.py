@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from intraop import io, wire
+from intraop.errors import InputError
 from intraop.geometry import Curve, Device, Frame, Method, WireEstimate
 from intraop.io.sources import PathLike
 from intraop.report.run_pictures import RunPictures
@@ -37,6 +38,7 @@ def track_wire(
     overwrite: bool = False,
     no_report: bool = False,
     keep_text: bool = False,
+    pictures_from: int | None = None,
     truth: Sequence[Curve | None] | None = None,
     progress: Progress = SILENT,
 ) -> Result:
@@ -60,6 +62,9 @@ def track_wire(
         The X-ray image's ``(left, top, right, bottom)`` on a screen. Without it, it is looked for.
     fps, spacing_mm
         Supply or replace the frame rate, and the pixel size: one number, or ``(x, y)``.
+    pictures_from
+        The report has room for 240 pictures, which it spreads over a longer run. Given a frame, it
+        shows every frame from there on instead, so that any of them can be corrected.
     truth
         A known curve for each frame. It is only drawn in the report.
 
@@ -107,6 +112,7 @@ def detect_wire(
     overwrite: bool = False,
     no_report: bool = False,
     keep_text: bool = False,
+    pictures_from: int | None = None,
     progress: Progress = SILENT,
 ) -> Result:
     """Find the wire in every frame on its own, as ``intraop wire detect`` does.
@@ -129,6 +135,8 @@ def _read(job: Job) -> io.Run:
     spacing_mm = pixel_size(job["spacing_mm"])
     run = io.read(job["run"], fps=job["fps"], spacing_mm=spacing_mm, series=job["series"])
     run.require_one_size()
+    if not 0 <= (job["pictures_from"] or 0) < len(run):
+        raise InputError(f"`pictures_from` must be a frame of the run, from 0 to {len(run) - 1}.")
     return run
 
 
@@ -182,6 +190,7 @@ def _collect(
                 signals=signals,
                 truth=truth,
                 corrections=given.lines(),
+                pictures_from=job["pictures_from"],
             )
             if run.times_s is None:
                 notes.append("Breathing and heartbeat need the frame rate: pass --fps.")

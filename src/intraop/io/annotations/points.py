@@ -25,9 +25,10 @@ from intraop.io.sources import (
 )
 from intraop.io.tables import Row, Table, read_table
 from intraop.io.volumes.files import Space
-from intraop.io.volumes.masks import Say, read_mask
+from intraop.io.volumes.masks import Say, part_names, read_mask
 
 _CT = re.compile(r"(?<![a-z])(ct|mri?)(?![a-z])", re.IGNORECASE)
+_POINT_FORMATS = Format.JSON, Format.TABLE
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,16 +51,22 @@ def read_points(path: PathLike, space: Space = "ct") -> Array:
     >>> read_points("points.csv").tolist()
     [[-10.0, -20.0, 30.0]]
     """
-    path = Path(path)
+    return _labelled_points(Path(path), space)[0]
+
+
+def _labelled_points(path: Path, space: Space) -> tuple[Array, list[str]]:
     if format_of(path) is Format.JSON:
-        lists = [each.points_mm for each in read_markups(path) if each.type == "Fiducial"]
+        lists = [each for each in read_markups(path) if each.type == "Fiducial"]
         if not lists:
             raise InputError(f"{path} holds no point list.")
-        lps = np.vstack(lists)
+        lps = np.vstack([each.points_mm for each in lists])
+        labels = [label for each in lists for label in each.labels]
     else:
         table = read_table(path, lambda columns: bool(_axes(columns)), "the columns x, y and z")
         axes = _axes(table.columns)
-        points = np.array([r.numbers(axes) for r in table.rows if r.text("defined") != "0"])
+        rows = [row for row in table.rows if row.text("defined") != "0"]
+        points = np.array([row.numbers(axes) for row in rows])
+        labels = [row.text("label") or row.text("name") for row in rows]
         if (
             len(points) > 2
             and points[-1].all()
@@ -68,10 +75,10 @@ def read_points(path: PathLike, space: Space = "ct") -> Array:
             raise table.rows[-1].error("this row is the sum of those above it. Delete it")
         system = re.search(rb"# *CoordinateSystem *= *(\w+)", read_document(path))
         if not system and axes[0][0] == "x":
-            return points
+            return points, labels
         ras = axes[0] == "r" or (system is not None and system[1] in (b"RAS", b"0"))
         lps = apply(LPS_FROM_RAS, points) if ras else points
-    return lps if space == "ct" else apply(LPS_FROM_RAS, lps)
+    return lps if space == "ct" else apply(LPS_FROM_RAS, lps), labels
 
 
 def read_targets(
@@ -88,9 +95,16 @@ def read_targets(
     """
     if not (is_path(path) or isinstance(path, Volume)):
         return as_numbers(path, 3, "`target`")
-    if is_path(path) and format_of(Path(path)) in (Format.JSON, Format.TABLE):
+    if is_path(path) and format_of(Path(path)) in _POINT_FORMATS:
         return read_points(path)
     return read_mask(path, "tumour", name, say=say)
+
+
+def read_target_names(path: PathLike, name: str | None = None) -> list[str]:
+    """For each of `read_targets`: its point's label, or its tumour's segment. It may be empty."""
+    if format_of(Path(path)) in _POINT_FORMATS:
+        return _labelled_points(Path(path), "ct")[1]
+    return part_names(Path(path), "tumour", name)
 
 
 def read_landmarks(

@@ -65,6 +65,16 @@ def read_mask(
     return mask
 
 
+def part_names(path: Path, role: Role, name: str | None = None) -> list[str]:
+    """For each of the `Volume.parts` of `read_mask`, the names of the segments that fill it."""
+    chosen = _choose(path, list_segments(path), role, name)
+    masks = [(each.name, each.load().cropped()) for each in chosen if each.name]
+    return [
+        ", ".join(text for text, mask in masks if mask.sample(part.points(), order=0).mean() > 0.1)
+        for part in read_mask(path, role, name).parts()
+    ]
+
+
 def read_anatomy(
     *,
     liver: PathLike | Volume,

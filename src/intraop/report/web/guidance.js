@@ -22,7 +22,8 @@ class Guidance {
   // `trail` is where the target has lately been in the bull's-eye.
   show(guidance, trail = []) {
     const figures = this.of(guidance);
-    setText(this.caption, figures ? `Target ${figures.target}, down the needle` : "Down the needle");
+    const name = figures?.name ? ` (${figures.name})` : "";
+    setText(this.caption, figures ? `Target ${figures.target}${name}, down the needle` : "Down the needle");
     this.numbers.replaceChildren(...(figures ? this.describe(figures) : []));
     const surface = new Surface(this.canvas);
     if (figures) this.drawBullsEye(surface, figures, trail);
@@ -38,10 +39,9 @@ class Guidance {
     return [
       item(past ? "large alarm" : "large", Math.abs(ahead).toFixed(0), "mm", past ? "past the target" : "to go"),
       item("large", miss.toFixed(miss < 9.95 ? 1 : 0), "mm", `miss, ±${error.toFixed(1)}\u00a0mm`),
-      clearance === undefined ? item("", "–", "", "clearance: only for target 1")
-        : clearance === 0 ? item("alarm", "Vessel", "", "in the path")
-          : item(clearance !== null && clearance < error ? "alarm" : "", clearance?.toFixed(clearance < 1 ? 1 : 0) ?? NO_VESSEL_NEAR,
-            "mm", "from large vessels"),
+      clearance === 0 ? item("alarm", "Vessel", "", "in the path")
+        : item(clearance !== null && clearance < error ? "alarm" : "", clearance?.toFixed(clearance < 1 ? 1 : 0) ?? NO_VESSEL_NEAR,
+          "mm", "from large vessels"),
       best === null ? item("", "–", "", "no breath seen")
         : item("", wait === 0 ? "Now" : wait?.toFixed(1) ?? "–", wait ? "s" : "", `least miss, ${best.toFixed(1)}\u00a0mm, ${when}`),
     ];

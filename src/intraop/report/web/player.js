@@ -185,7 +185,8 @@ class Player {
     if (!this.shown) return;
     const { frame, shot, images, level } = this.shown;
     if (!shot) {
-      this.panes.forEach((pane, n) => pane.say(n ? "" : `The report holds no picture of frame ${frame}.`));
+      const remedy = this.data.recorded ? ` To see or correct it, run the command again with --pictures-from ${frame}.` : "";
+      this.panes.forEach((pane, n) => pane.say(n ? "" : `The report holds no picture of frame ${frame}.${remedy}`));
       return this.closeUp?.say("");
     }
     const box = this.data.shots.every(({ size }) => `${size}` === `${shot.size}`) ? this.box : shot.box;

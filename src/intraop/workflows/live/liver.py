@@ -42,6 +42,7 @@ def live_liver(
     sweep: RunLike | None = None,
     start: PathLike | Registration | Array | None = None,
     target: VolumeLike | ArrayLike | None = None,
+    name_targets: bool = False,
     margin_mm: float = 5.0,
     needle: str | None = None,
     needle_axis: str = "+z",
@@ -93,7 +94,8 @@ def live_liver(
         with progress.stage("Getting ready"):  # With no start yet, only to compile.
             tracker = new_tracker(begun or Registration(True, 1.0, np.eye(4)))
             tumours, count = patient.tumours(), 0 if targets is None else len(targets)
-            page = stream.open_page(LiverScreen(patient.anatomy, count, tumours))
+            names = patient.target_names()
+            page = stream.open_page(LiverScreen(patient.anatomy, count, tumours, names))
         for section in sections:
             page.show_match(section, due=False)
         swept: list[tuple[Registration, Sweep]] = []
@@ -132,6 +134,7 @@ def live_liver(
                     patient.anatomy,
                     pose,
                     tumours=tumours,
+                    names=names,
                 )
             else:
                 section = summary("Liver", stream.estimates)
