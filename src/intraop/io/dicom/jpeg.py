@@ -38,7 +38,7 @@ class _Tables:
 
 def decode_jpeg(data: bytes, size: tuple[int, int]) -> Array:
     """The samples ``[row, column, component]`` of an image that must have ``size``, as uint16."""
-    tables, place, done = _Tables(), 2, 0
+    tables, place, done = _Tables(), 2, list[int]()
     while (found := _MARKER.match(data, place)) and (marker := found[1][0]) != _END:
         place = found.end() + max(int.from_bytes(data[found.end() : found.end() + 2]), 2)
         body = data[found.end() + 2 : place]
@@ -55,10 +55,12 @@ def decode_jpeg(data: bytes, size: tuple[int, int]) -> Array:
         elif tables.process and (end := _SCAN_END.search(data, place)):
             chosen = [tables.components[::3].index(each) for each in body[1:-3:2]]
             samples = _scan(tables, body, data[place : end.start()], size)
-            for place_in_scan, component in enumerate(chosen):
-                image[..., component] = samples[..., place_in_scan]
-            place, done = end.start(), done + len(chosen)
-    if not done or done != image.shape[2]:
+            if image.shape == samples.shape and chosen == sorted(chosen):
+                image = samples.astype(np.uint16, copy=False)
+            else:
+                image[..., chosen] = samples
+            place, done = end.start(), done + chosen
+    if not done or sorted(done) != [*range(image.shape[2])]:
         raise ValueError(_DAMAGED)
     return image
 
@@ -97,7 +99,7 @@ def _scan(tables: _Tables, head: bytes, coded: bytes, size: tuple[int, int]) -> 
     for part, top in zip(parts, range(0, rows, height), strict=False):
         strip = image[top : top + height]
         if tables.process == _LS:
-            data = kernels.unstuffed(np.frombuffer(part, np.uint8))
+            data = kernels.unstuffed(np.frombuffer(part, np.uint8), 1)
             levels, reset = _ls_presets(tables, first)
             used = kernels.jpeg_ls(
                 data, strip, pixel if second == 2 else (0,), levels, first, reset
@@ -105,8 +107,9 @@ def _scan(tables: _Tables, head: bytes, coded: bytes, size: tuple[int, int]) -> 
         else:
             data = _bytes(part)
             lookups = np.array([tables.huffman[each >> 4] for each in selectors])
-            middle = 1 << (tables.bits - shift - 1)
-            used = kernels.lossless(data, lookups, strip, pixel, first, middle)
+            used = kernels.differences(data, lookups, strip.reshape(-1))
+            for plane in strip.transpose(2, 0, 1):
+                kernels.add_predictions(plane, first, 1 << (tables.bits - shift - 1))
         _check(used, data)
     return image << (shift & 15) if shift else image
 
@@ -136,8 +139,7 @@ def _check(bits_used: int, data: Array) -> None:
 
 
 def _bytes(coded: bytes) -> Array:
-    plain = coded.rstrip(b"\xff").replace(b"\xff\0", b"\xff")
-    return np.frombuffer(plain + bytes(kernels.PADDING), np.uint8).copy()
+    return kernels.unstuffed(np.frombuffer(coded.rstrip(b"\xff"), np.uint8), 8)
 
 
 def _ls_presets(tables: _Tables, near: int) -> tuple[Array, int]:

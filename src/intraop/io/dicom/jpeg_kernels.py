@@ -1,6 +1,6 @@
 """The entropy decoders of lossless JPEG, 12-bit JPEG and JPEG-LS. Names follow the standards.
 
-Each takes unstuffed bytes followed by `PADDING` zeros, and returns the number of bits that it
+A decoder takes unstuffed bytes followed by `PADDING` zeros, and returns the number of bits that it
 used, or -1 for damage. Reading beyond the end gives zeros.
 
 A sample cannot be decoded until the one before it is, and noise defeats the processor's guesses.
@@ -16,7 +16,7 @@ from intraop.geometry import Array
 
 PADDING = 8
 _RUN_BITS = np.array([*np.repeat([0, 1, 2, 3], 4), *np.repeat([4, 5, 6, 7], 2), *range(8, 16)])
-_SHORT_BITS = 10
+_SHORT_BITS = 12
 _RUN_CONTEXT = 365
 
 
@@ -40,70 +40,69 @@ def _peek(data: Array, at: int, count: int) -> int:
 
 
 @njit(inline="always")
-def _huffman(
-    data: Array, at: int, lookups: Array, short: Array, table: int, mask: int
-) -> tuple[int, int, int]:
-    """A symbol, the signed number that follows it, and the next place; symbol -1 for no code.
+def _huffman(word: int, lookup: Array, mask: int) -> tuple[int, int, int]:
+    """A word's first symbol, the signed number that follows it, and the bits that both take.
 
-    ``lookups`` give the length and symbol of the code that any 16 bits begin with. ``short`` is
-    their `_shortened` copy.
+    ``lookup`` gives the length and symbol of the code that any 16 bits begin with. The symbol is
+    -1 for no code.
     """
-    word = _word(data, at)
-    code = np.int64(short[uint64(table), word >> uint64(64 - _SHORT_BITS)])
-    if code >> 8 > _SHORT_BITS:
-        code = np.int64(lookups[uint64(table), word >> uint64(48)])
+    code = np.int64(lookup[word >> uint64(48)])
     length, size = code >> 8, code & mask
     if length == 0 or size >= 16:
-        return 16 if size == 16 else -1, 32768, at + length
+        return 16 if size == 16 else -1, 32768, length
     value, ones = _bits(word, length, size), (1 << size) - 1
-    return code & 255, value - (ones & (2 * value - ones - 1) >> 63), at + length + size
-
-
-@njit(inline="always")
-def _shortened(lookups: Array) -> Array:
-    """For the first few bits alone, which hold most codes. It fits the nearest cache."""
-    return lookups[:, :: 1 << (16 - _SHORT_BITS)].copy()
+    return code & 255, value - (ones & (2 * value - ones - 1) >> 63), length + size
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def lossless(
-    data: Array, lookups: Array, image: Array, pixel: tuple[int, ...], predictor: int, first: int
-) -> int:
-    """T.81 annex H, into ``image[row, column, component]``.
-
-    ``pixel`` has an item for each component. A tuple's length is known to the compiler.
-    """
-    at, short, components = 0, _shortened(lookups), len(pixel)
-    for y in range(image.shape[0]):
-        above, line = image[max(y - 1, 0)].ravel(), image[y].ravel()
-        for x in range(image.shape[1]):
-            for n in range(components):
-                here, left = uint64(x * components + n), uint64(max(x - 1, 0) * components + n)
-                a, b, c = np.int64(line[left]), np.int64(above[here]), np.int64(above[left])
-                if x == 0:
-                    predicted = b if y else first
-                elif y == 0 or predictor == 1:
-                    predicted = a
-                else:
-                    others = b, c, a + b - c, a + (b - c >> 1), b + (a - c >> 1), a + b >> 1
-                    predicted = others[min(max(predictor - 2, 0), 5)]
-                symbol, difference, at = _huffman(data, at, lookups, short, n, 255)
-                if symbol < 0:
-                    return -1
-                line[here] = (predicted + difference) & 0xFFFF
+def differences(data: Array, lookups: Array, samples: Array) -> int:
+    """T.81 H.2, into the flat ``samples``. The components take turns, each with its lookup."""
+    # Most differences are settled by the first few bits, and a table of those fits the cache.
+    short = np.zeros((len(lookups), 1 << _SHORT_BITS), np.int32)
+    for n, start in np.ndindex(short.shape):
+        symbol, value, used = _huffman(uint64(start) << uint64(64 - _SHORT_BITS), lookups[n], 255)
+        short[n, start] = value << 8 | used if symbol >= 0 and used <= _SHORT_BITS else 0
+    at, n, word = 0, 0, uint64(0)
+    for place in range(len(samples)):
+        if place & 3 == 0:  # A word holds four of those.
+            word = _word(data, at)
+        entry = short[uint64(n), word >> uint64(64 - _SHORT_BITS)]
+        value, used = entry >> 8, entry & 63
+        word <<= uint64(used)
+        if used == 0:
+            symbol, value, used = _huffman(_word(data, at), lookups[n], 255)
+            if symbol < 0:
+                return -1
+            word = _word(data, at + used)
+        samples[uint64(place)], at, n = value, at + used, n + 1 if n + 1 < len(lookups) else 0
     return at
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def add_predictions(plane: Array, predictor: int, first: int) -> None:
+    """T.81 H.1.2, on one component's differences ``[row, column]``. Sums wrap at 16 bits."""
+    for y in range(len(plane)):
+        above, line = plane[max(y - 1, 0)], plane[y]
+        a = np.int64(above[0]) if y else first
+        for x in range(len(line)):
+            if y and x and predictor != 1:
+                b, c = np.int64(above[x]), np.int64(above[x - 1])
+                others = b, c, a + b - c, a + (b - c >> 1), b + (a - c >> 1), a + b >> 1
+                a = others[min(max(predictor - 2, 0), 5)]
+            line[x] = a = a + line[x] & 0xFFFF
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def coefficients(data: Array, lookups: Array, blocks: Array) -> int:
     """T.81 F.2.2, into ``blocks[block, 64]`` in zigzag order. ``lookups`` are the DC's and AC's."""
-    at, level, short = 0, 0, _shortened(lookups)
+    at = level = 0
     for block in blocks:
-        symbol, difference, at = _huffman(data, at, lookups, short, 0, 255)
-        level += difference
+        symbol, difference, used = _huffman(_word(data, at), lookups[0], 255)
+        level, at = level + difference, at + used
         block[0], k = level, 0
         while k < 63 and symbol >= 0:
-            symbol, value, at = _huffman(data, at, lookups, short, 1, 15)
+            symbol, value, used = _huffman(_word(data, at), lookups[1], 15)
+            at += used
             if symbol <= 0:
                 break
             k += (symbol >> 4) + 1
@@ -116,12 +115,12 @@ def coefficients(data: Array, lookups: Array, blocks: Array) -> int:
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def unstuffed(coded: Array) -> Array:
-    """JPEG-LS stuffs one bit, and not a byte, after each 0xFF. This adds the padding too."""
+def unstuffed(coded: Array, stuffed: int) -> Array:
+    """Without the bits that are ``stuffed`` after each 0xFF, and with the padding."""
     data = np.zeros(len(coded) + PADDING, np.uint8)
     held = count = filled = last = 0
     for byte in coded:
-        width, last = 8 - (last == 255), byte
+        width, last = 8 - stuffed * (last == 255), byte
         held, count = held << width | byte & ((1 << width) - 1), count + width
         if count >= 8:
             count -= 8
