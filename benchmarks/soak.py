@@ -7,11 +7,14 @@ import argparse
 import socket
 import struct
 import tempfile
+import threading
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
+from websockets.exceptions import ConnectionClosed
+from websockets.sync.client import connect
 
 from benchmarks.soak_rig import Rig, live
 from benchmarks.speed_inputs import Inputs
@@ -19,6 +22,18 @@ from intraop.igtl.messages import HEADER
 from intraop.igtl.server import LOOPBACK
 
 _OVERSIZED = HEADER.pack(1, b"IMAGE", b"Image_Image", 0, 2**40, 0)
+
+
+def watch(page: str) -> None:
+    """Ask for every picture, as a browser does, until the session ends."""
+    address = page.replace("http", "ws", 1)
+    with (
+        suppress(ConnectionClosed),
+        connect(address, proxy=None, max_size=None, ping_interval=None) as peer,
+    ):
+        while True:
+            peer.send("")
+            peer.recv()
 
 
 def one_round(rig: Rig, stalled: ExitStack) -> float:
@@ -73,6 +88,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stalled:
         inputs = Inputs(options.inputs or Path(scratch), options.data)
         with live(inputs, options.tracker, size, options.fps) as rig:
+            threading.Thread(target=watch, args=[rig.page], daemon=True).start()
             for minute in range(1, options.minutes + 1):
                 sent, answered = rig.count, len(rig.results)
                 stale_s = one_round(rig, stalled)

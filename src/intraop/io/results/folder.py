@@ -1,6 +1,7 @@
 """The folder that a job's results go to."""
 
 import json
+from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
@@ -63,7 +64,8 @@ class ResultFolder:
         self._written: dict[str, None] = {}
         self._lines: BinaryIO | None = None
         self._shape: Shape | None = None
-        self._places: dict[int, int] = {}
+        self._frames, self._places = array("q"), array("q")
+        """Of each line: its frame, and where in the file it begins."""
         self._in_order, self._begun = True, False
         self.recording_prefix: str | None = None
 
@@ -120,8 +122,9 @@ class ResultFolder:
                 self._lines.truncate(place)
                 self._lines.seek(place)
                 raise OSError("the disk is full")
-        self._in_order &= estimate.frame > next(reversed(self._places), -1)
-        self._places[estimate.frame] = place
+        self._in_order &= not self._frames or estimate.frame > self._frames[-1]
+        self._frames.append(estimate.frame)
+        self._places.append(place)
         self._shape = shape_after(estimate, self._shape)
 
     def estimates(self) -> Iterator[AnyEstimate]:
@@ -204,13 +207,17 @@ class ResultFolder:
         self._close_lines()
         if self._in_order:
             return
-        path, places = self._home / "frames.jsonl", {}
+        path, latest = (
+            self._home / "frames.jsonl",
+            dict(zip(self._frames, self._places, strict=True)),
+        )
+        frames, places = array("q", sorted(latest)), array("q")
         with atomic(path) as partial, path.open("rb") as source, partial.open("wb") as target:
-            for frame, place in sorted(self._places.items()):
-                source.seek(place)
-                places[frame] = target.tell()
+            for frame in frames:
+                source.seek(latest[frame])
+                places.append(target.tell())
                 target.write(source.readline())
-        self._places, self._in_order = places, True
+        self._frames, self._places, self._in_order = frames, places, True
 
     def _save_record(self, finished: bool = False) -> None:
         files = [
