@@ -25,7 +25,9 @@ def commands(page, language):
     return [shlex.split(line, comments=True)[1:] for line in whole]
 
 
-@pytest.mark.parametrize("name", ["commands.md", "recorded-sweep.md", "python.md", "../README.md"])
+@pytest.mark.parametrize(
+    "name", ["commands.md", "recorded-sweep.md", "python.md", "phantom.md", "../README.md"]
+)
 def test_the_examples_run_on_the_demos_files(intraop, demo, tmp_path, name):
     folder = shutil.copytree(demo / "inputs", tmp_path / "inputs", copy_function=os.link)
     assert commands(DOCS / name, "sh") or blocks(DOCS / name, "python")
