@@ -131,9 +131,9 @@ def test_the_bulls_eye_looks_down_the_needle(anatomy, direction, sides, offset_m
 
 def test_a_target_is_shown_with_its_name_if_one_is_given(anatomy):
     scene = tracked(anatomy, (5, -20, 12), (0, 1, 0))
-    for names, label in (((), "1"), ([""], "1"), (["S7"], "1: S7")):
+    for names, title in (((), "Target 1"), ([""], "Target 1"), (["S7"], "Target 1 (S7)")):
         shot = shot_of(LiverScreen(anatomy, 1, names=names), *scene)
-        assert [each["label"] for each in shot["marks"][0] if "label" in each] == [label]
+        assert [m["note"].split(":")[0] for m in shot["marks"][0] if "label" in m] == [title]
     assert shot["guidance"][0]["name"] == "S7"
 
 

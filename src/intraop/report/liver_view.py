@@ -75,7 +75,7 @@ def _unnoted(each: Mark) -> Mark:
 
 
 def _targets(estimate: LiverEstimate, radii_mm: list[float], names: list[str]) -> list[Mark]:
-    """Each has its number, any name, and its colour. The first few also have their figures."""
+    """Each has its number and colour. The corner has any names, and the first few's figures."""
     marks = []
     for number, target in enumerate(estimate.targets[:MOST_SHOWN], start=1):
         if target.image_px is None or target.plane_distance_mm is None:
@@ -84,9 +84,10 @@ def _targets(estimate: LiverEstimate, radii_mm: list[float], names: list[str]) -
             millimetres(abs(target.plane_distance_mm)),
             millimetres(target.error_mm, 1),
         )
-        note = f"Target {number}: {off_plane} off plane, ±{error}" * (number <= _MOST_NOTES)
-        label = ": ".join(filter(None, [str(number), *names[number - 1 : number]]))
-        style = {"label": label, "note": note, "target": number}
+        name = "".join(f" ({each})" for each in names[number - 1 : number] if each)
+        figures = f": {off_plane} off plane, ±{error}" * (number <= _MOST_NOTES)
+        note = f"Target {number}{name}{figures}" if name or figures else ""
+        style = {"label": str(number), "note": note, "target": number}
         # A cross would hide a tumour that is in the picture.
         cut = number <= len(radii_mm) and abs(target.plane_distance_mm) < radii_mm[number - 1]
         marks.append(mark("target", target.image_px, "dot" if cut else "cross", **style))

@@ -58,7 +58,7 @@ class Timeline:
             if estimate.lag_ms is not None:
                 self._found["video's lag"] = f"{estimate.lag_ms:.0f} ms"
             if estimate.scale is not None:
-                self._found["calibration's scale"] = f"{100 * (estimate.scale - 1):+.1f}%"
+                self._found["calibration's scale"] = f"{100 * (estimate.scale - 1):+z.1f}%"
 
     @property
     def _doubtful(self) -> Array:
