@@ -11,6 +11,7 @@ from intraop.geometry import Array, Curve, Status, WireEstimate
 _SHORTEST_S = 1.5
 _WINDOW = 150  # frames fitted at once
 _RATES_BPM = np.geomspace(42, 180, 60)
+_HARMONICS = 0.6, 0.12, 0.03  # the variance of the beat at its rate, and at twice and thrice that
 _BREATH_S = 1.1  # how long breathing takes to change
 _BEAT_MEMORY_S = 3.0  # how long the beat keeps its shape and phase
 
@@ -90,12 +91,13 @@ def _fit(times: Array, shifts: Array) -> tuple[Array, float]:
     mean, lag = shifts.mean(axis=0), times[:, None] - times
     slow = 2 * np.exp(-0.5 * (lag / _BREATH_S) ** 2)
     memory = np.exp(-0.5 * (lag / _BEAT_MEMORY_S) ** 2)
+    slow_and_noise = slow + 0.01 * np.eye(len(times))
     best = np.inf, np.zeros((2, *shifts.shape)), 0.0
     for rate in _RATES_BPM[30 / np.median(np.diff(times)) > _RATES_BPM].tolist() or _RATES_BPM[:1]:
-        cosine = np.cos(2 * np.pi * rate / 60 * lag)
-        harmonics = cosine, 2 * cosine**2 - 1, (4 * cosine**2 - 3) * cosine
-        beat = memory * (0.6 * harmonics[0] + 0.12 * harmonics[1] + 0.03 * harmonics[2])
-        factor = cho_factor(slow + beat + 0.01 * np.eye(len(times)), check_finite=False)
+        phases = np.outer(2 * np.pi * rate / 60 * times, (1, 2, 3))
+        waves = np.hstack([np.cos(phases), np.sin(phases)])  # Products give the cosines of lags.
+        beat = memory * (waves * np.tile(_HARMONICS, 2) @ waves.T)
+        factor = cho_factor((slow_and_noise + beat).T, overwrite_a=True, check_finite=False)
         solved = cho_solve(factor, shifts - mean, check_finite=False)
         # Minus the log likelihood, with the overall size of the motion fitted too.
         misfit = len(times) * np.log(np.sum((shifts - mean) * solved) + 1e-9)
