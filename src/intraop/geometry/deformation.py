@@ -6,13 +6,16 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from intraop.geometry.transforms import Array, apply, fit_rigid
+from intraop.geometry.transforms import Array, apply, fit_rigid, inverse
 from intraop.geometry.volume import Volume
 
 PRESS_REACH_MM = np.array([22.0, 50.0])
 """The probe's press is the sum of two, each falling by e over one of these distances."""
 
 _SPACING_MM, _MARGIN_MM = 8.0, 40.0
+_SAME = np.eye(4)
+_BALL = np.vstack([np.zeros(3), np.eye(3), -np.eye(3)]) * 0.6**0.5
+"""Points that are spread as a ball of radius 1 is."""
 _STEEPEST = 0.8
 """No displacement changes faster per millimetre. Below 1, two points can never meet."""
 
@@ -95,29 +98,31 @@ class Warp:
 
     def to_ct(self, points: ArrayLike) -> Array:
         """Points (..., 3) of the reference frame in the CT."""
-        flat = np.asarray(points, float).reshape(-1, 3)
-        placed = apply(self.placed_from_reference, flat - pressed(self.probe, self.press_mm, flat))
+        from intraop.geometry.sampling import all_unpressed
+
+        flat = np.array(points, float, order="C").reshape(-1, 3)
+        placed = all_unpressed(_SAME, self.probe, self._presses, self.placed_from_reference, flat)
         return self.shape.displaced(placed).reshape(np.shape(points))
 
     def to_reference(self, points: ArrayLike) -> Array:
         """Points (..., 3) of the CT in the reference frame."""
-        from intraop.geometry.sampling import all_restored
+        from intraop.geometry.sampling import all_pressed, all_restored
 
-        flat, shape = np.array(points, float).reshape(-1, 3), self.shape
+        flat, shape = np.array(points, float, order="C").reshape(-1, 3), self.shape
         placed = all_restored(shape.field, shape.grid.voxel_from_world, flat)
-        found = free = apply(np.linalg.inv(self.placed_from_reference), placed)
-        for _ in range(60):
-            found, last = free + pressed(self.probe, self.press_mm, found), found
-            if np.abs(found - last).max(initial=0) < 1e-3:
-                break
-        return found.reshape(np.shape(points))
+        free = apply(inverse(self.placed_from_reference), placed)
+        return all_pressed(self.probe, self._presses, free).reshape(np.shape(points))
+
+    @property
+    def _presses(self) -> Array:
+        return presses(self.press_mm)
 
     def rigid_at(self, centre: Array, radius_mm: float) -> Array:
         """The ``ct_from_reference`` that fits a ball in the reference frame best.
 
         It is exact at the ball's centre.
         """
-        around = centre + np.vstack([np.zeros(3), np.eye(3), -np.eye(3)]) * radius_mm * 0.6**0.5
+        around = centre + _BALL * radius_mm
         placed = self.to_ct(around)
         pose = fit_rigid(around, placed)
         pose[:3, 3] += placed[0] - apply(pose, centre)
@@ -129,14 +134,11 @@ def press_profiles(gaps: Array) -> Array:
     return np.exp(np.sqrt(np.einsum("ni,ni->n", gaps, gaps)) / -PRESS_REACH_MM[:, None]).T
 
 
-def gentle(press_mm: Array) -> Array:
-    """The press, scaled down if it would fold."""
-    return press_mm * _STEEPEST / max(np.abs(press_mm) @ (1 / PRESS_REACH_MM), _STEEPEST)
-
-
-def pressed(probe: Array, press_mm: Array, points: Array) -> Array:
-    """How far the probe has pushed the tissue that is now at these points, as vectors (n, 3)."""
-    return (press_profiles(points - probe[:3, 3]) @ gentle(press_mm))[:, None] * probe[:3, 1]
+def presses(press_mm: Array) -> Array:
+    """Rows of each press's depth and reach. The depths are scaled down if they would fold."""
+    rows = list(zip(press_mm.tolist(), PRESS_REACH_MM.tolist(), strict=True))
+    share = _STEEPEST / max(sum(abs(depth) / reach for depth, reach in rows), _STEEPEST)
+    return np.array([(share * depth, reach) for depth, reach in rows])
 
 
 def _steepest(vectors: Array) -> float:

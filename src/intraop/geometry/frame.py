@@ -10,7 +10,7 @@ import numpy as np
 
 from intraop.errors import InputError
 from intraop.geometry.probe import ProbeSetup
-from intraop.geometry.transforms import Array
+from intraop.geometry.transforms import Array, pixel_size
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +71,7 @@ class Frame:
         pose = np.asarray(self.reference_from_image)
         if pose.shape != (4, 4):
             return None
-        across, down = np.linalg.norm(pose[:3, :2], axis=0).tolist()
+        across, down = pixel_size(pose)
         return (across, down) if 0 < across * down < np.inf else None
 
 

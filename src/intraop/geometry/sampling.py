@@ -85,11 +85,9 @@ def on_grid(
                 values[k, j, i] = _value(array, x, y, z, outside, nearest)
 
 
-@register_jitable
+@register_jitable(forceinline=True, fastmath=True)
 def displaced(field: Array, grid: Array, x: float, y: float, z: float) -> Triple:
-    """A finite point plus the vector that ``field[k, j, i, xyz]`` has there. It may be empty."""
-    if field.size == 0:
-        return x, y, z
+    """A finite point plus the vector that ``field[k, j, i, xyz]`` has there."""
     i, j, k = mapped(grid, x, y, z)
     i0, i1, u = _cell(i, field.shape[2])
     j0, j1, v = _cell(j, field.shape[1])
@@ -113,17 +111,60 @@ def all_displaced(field: Array, grid: Array, points: Array) -> Array:
     return moved
 
 
+@register_jitable(forceinline=True, fastmath=True)
+def unpressed(probe: Array, presses: Array, x: float, y: float, z: float) -> Triple:
+    """Where the tissue at a point would be without the probe's press.
+
+    Each row of ``presses`` has a depth, and the distance from the probe in which that falls by e.
+    """
+    reach = np.sqrt((x - probe[0, 3]) ** 2 + (y - probe[1, 3]) ** 2 + (z - probe[2, 3]) ** 2)
+    push = 0.0
+    for n in range(len(presses)):
+        push += presses[n, 0] * np.exp(-reach / presses[n, 1])
+    return x - push * probe[0, 1], y - push * probe[1, 1], z - push * probe[2, 1]
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def all_unpressed(before: Array, probe: Array, presses: Array, after: Array, rows: Array) -> Array:
+    """The rows, with the point that begins each `unpressed` between two affine maps."""
+    moved = rows.copy()
+    for n in range(len(rows)):
+        x, y, z = mapped(before, rows[n, 0], rows[n, 1], rows[n, 2])
+        x, y, z = unpressed(probe, presses, x, y, z)
+        moved[n, 0], moved[n, 1], moved[n, 2] = mapped(after, x, y, z)
+    return moved
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def all_pressed(probe: Array, presses: Array, points: Array) -> Array:
+    """The inverse of `unpressed`, by fixed-point iteration. The presses' slope is under 1."""
+    found = points.copy()
+    for n in range(len(points)):
+        for _ in range(100):
+            free = unpressed(probe, presses, found[n, 0], found[n, 1], found[n, 2])
+            if not _stepped(found, points, n, free) > 1e-4:
+                break
+    return found
+
+
 @njit(cache=True, nogil=True)
 def all_restored(field: Array, grid: Array, points: Array) -> Array:
     """The inverse of `all_displaced`, by fixed-point iteration. The field's slope is under 1."""
     found = points.copy()
     for n in range(len(points)):
-        gap = 1.0 + 0 * (points[n, 0] + points[n, 1] + points[n, 2])  # Not a number stays so.
-        for _ in range(100):
-            if not gap > 1e-4:
-                break
-            reached, gap = displaced(field, grid, found[n, 0], found[n, 1], found[n, 2]), 0.0
-            for axis in range(3):
-                found[n, axis] += points[n, axis] - reached[axis]
-                gap += abs(points[n, axis] - reached[axis])
+        if np.isfinite(points[n, 0] + points[n, 1] + points[n, 2]):
+            for _ in range(100):
+                reached = displaced(field, grid, found[n, 0], found[n, 1], found[n, 2])
+                if _stepped(found, points, n, reached) < 1e-4:
+                    break
     return found
+
+
+@register_jitable
+def _stepped(found: Array, goals: Array, n: int, reached: Triple) -> float:
+    """Move a point by as much as it missed its goal, and say how far that was."""
+    gap = 0.0
+    for axis in range(3):
+        found[n, axis] += goals[n, axis] - reached[axis]
+        gap += abs(goals[n, axis] - reached[axis])
+    return gap

@@ -1,5 +1,6 @@
 """Homogeneous 4×4 transforms, which map column vectors and are named ``target_from_source``."""
 
+import math
 from typing import Any
 
 import cv2
@@ -10,6 +11,7 @@ Array = NDArray[Any]
 
 LPS_FROM_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 """Its own inverse."""
+_IDENTITY = np.eye(4)
 
 
 def apply(target_from_source: Array, points: ArrayLike) -> Array:
@@ -20,10 +22,21 @@ def apply(target_from_source: Array, points: ArrayLike) -> Array:
 
 def affine(linear: ArrayLike, offset: ArrayLike = (0, 0, 0)) -> Array:
     """The transform ``x -> linear @ x + offset``."""
-    matrix = np.eye(4)
+    matrix = _IDENTITY.copy()
     matrix[:3, :3] = linear
     matrix[:3, 3] = offset
     return matrix
+
+
+def inverse(matrix: Array) -> Array:
+    """Of a small matrix that has one, in a third of the time that `numpy.linalg.inv` takes."""
+    return cv2.invert(matrix)[1]
+
+
+def pixel_size(target_from_image: Array) -> tuple[float, float]:
+    """The lengths of the transform's x and y axes."""
+    across, down = target_from_image[:3, :2].T.tolist()
+    return math.hypot(*across), math.hypot(*down)
 
 
 def translation(shift: ArrayLike) -> Array:
@@ -61,10 +74,12 @@ def is_rigid(transform: Array, tolerance: float = 1e-3) -> bool:
 
 def fit_rigid(source: Array, target: Array) -> Array:
     """The rigid ``target_from_source`` with the least squared error over point pairs."""
-    source_centre, target_centre = source.mean(axis=0), target.mean(axis=0)
+    shares = np.full(len(source), 1 / len(source))
+    source_centre, target_centre = shares @ source, shares @ target
     left, _, right = np.linalg.svd((target - target_centre).T @ (source - source_centre))
-    left[:, 2] *= np.sign(np.linalg.det(left @ right))  # Kabsch's method: never a mirror image.
     turn = left @ right
+    if cv2.determinant(turn) < 0:  # Kabsch's method: never a mirror image.
+        turn = (left * (1, 1, -1)) @ right
     return affine(turn, target_centre - turn @ source_centre)
 
 

@@ -1,16 +1,20 @@
 """A model of the patient's breathing, learned while it is used."""
 
+import math
+
 import numpy as np
+from numba import njit
 
 from intraop.geometry import Array
+from intraop.geometry.transforms import inverse
 
 ANY_BREATH = np.diag(np.square([*np.radians([1.5, 1.5, 1.5]), 4.0, 7.0, 14.0]))
 """The covariance of a liver's motion before anything is known of the patient."""
 
 _LEAST = np.diag(np.square([*np.radians([0.2, 0.2, 0.2]), 0.7, 0.9, 3.0]))
 _DAMPING = 0.35
-_MEMORY_S = 20.0
-_RATES = 2 * np.pi / np.array([8.0, 4.0, 2.0])
+_MEMORY_S, _FORGOTTEN_S = 20.0, 1e4
+_RATES = [2 * math.pi / period_s for period_s in (8.0, 4.0, 2.0)]
 
 
 class BreathingModel:
@@ -38,8 +42,8 @@ class BreathingModel:
         Gives the covariance of that motion.
         """
         state, covariance = self._carried(time_s)
-        precision = np.linalg.inv(covariance[:6, :6])
-        remaining = np.linalg.inv(precision + information)
+        precision = inverse(covariance[:6, :6])
+        remaining = inverse(precision + information)
         gain = covariance[:, :6] @ precision
         state += gain @ (motion - state[:6])
         covariance += gain @ (remaining - covariance[:6, :6]) @ gain.T
@@ -68,21 +72,13 @@ class BreathingModel:
             self._rest, self._scatter, self._speed = motion.copy(), np.zeros((6, 6)), 0.0
             self._weight_s = 0.0
         self._state, self._time_s = np.r_[motion, np.zeros(6)], time_s
-        self._covariance = _blocks(np.diag([1, 4 * self._rate() ** 2]), ANY_BREATH)
+        self._covariance = np.kron(np.diag([1, 4 * self._rate() ** 2]), ANY_BREATH)
         return has_moved
 
     def _carried(self, time_s: float) -> tuple[Array, Array]:
-        rate, rest = self._rate(), np.append(self._rest, np.zeros(6))
-        steady = _blocks(np.diag([1, rate**2]), self._swing())
-        if self._time_s is None:
-            return rest, steady
-        ringing = np.sqrt(1 - _DAMPING**2)
-        phase = rate * max(abs(time_s - self._time_s), 0.005)
-        sine, cosine = np.sin(ringing * phase) / ringing, np.cos(ringing * phase)
-        step = [[cosine + _DAMPING * sine, sine / rate], [-sine * rate, cosine - _DAMPING * sine]]
-        carry = _blocks(np.exp(-_DAMPING * phase) * np.array(step), np.eye(6))
-        state = rest + carry @ (self._state - rest)
-        return state, steady + carry @ (self._covariance - steady) @ carry.T
+        elapsed_s = _FORGOTTEN_S if self._time_s is None else abs(time_s - self._time_s)
+        swing = self._rest, self._swing(), self._rate()
+        return _carried(self._state, self._covariance, *swing, max(elapsed_s, 0.005))
 
     def _learn(self, elapsed_s: float) -> None:
         if elapsed_s == 0:
@@ -90,12 +86,12 @@ class BreathingModel:
         self._weight_s = min(self._weight_s + elapsed_s, _MEMORY_S)
         share, gap = elapsed_s / self._weight_s, self._state[:6] - self._rest
         self._rest = self._rest + share * gap
-        self._scatter = (1 - share) * (self._scatter + share * np.outer(gap, gap))
+        self._scatter = (1 - share) * (self._scatter + share * gap[:, None] * gap)
         self._speed += share * (float(self._state[9:] @ self._state[9:]) - self._speed)
 
     def _unlearned(self) -> float:
         """The weight of the first guess, which has faded after a breath or two."""
-        return float(np.exp(-self._weight_s / 2.5))
+        return math.exp(-self._weight_s / 2.5)
 
     def _swing(self) -> Array:
         return self._scatter + self._unlearned() * ANY_BREATH + _LEAST
@@ -103,10 +99,30 @@ class BreathingModel:
     def _rate(self) -> float:
         """Radians a second, from how fast the liver moves for how far."""
         guess = 4 + 100 * self._unlearned()
-        squared = (self._speed + guess * _RATES[1] ** 2) / (np.trace(self._scatter[3:, 3:]) + guess)
-        return float(min(max(np.sqrt(squared), _RATES[0]), _RATES[2]))
+        squared = (self._speed + guess * _RATES[1] ** 2) / (self._scatter[3:, 3:].trace() + guess)
+        return min(max(math.sqrt(squared), _RATES[0]), _RATES[2])
 
 
-def _blocks(factors: Array, block: Array) -> Array:
-    """The Kronecker product of a 2×2 and a 6×6 matrix, without `numpy.kron`'s overhead."""
-    return (factors[:, None, :, None] * block[:, None]).reshape(12, 12)
+@njit(cache=True, nogil=True)
+def _carried(
+    state: Array, covariance: Array, rest: Array, swing: Array, rate: float, elapsed_s: float
+) -> tuple[Array, Array]:
+    """Six places and their speeds, and their covariance, after the oscillator has run on."""
+    phase, ringing = rate * elapsed_s, np.sqrt(1 - _DAMPING**2)
+    fading = np.exp(-_DAMPING * phase)
+    sine, cosine = fading * np.sin(ringing * phase) / ringing, fading * np.cos(ringing * phase)
+    step = ((cosine + _DAMPING * sine, sine / rate), (-sine * rate, cosine - _DAMPING * sine))
+    steady = (1.0, rate**2)
+    later, spread = np.empty(12), np.empty((12, 12))
+    for row in range(12):
+        a, i = divmod(row, 6)
+        later[row] = step[a][0] * (state[i] - rest[i]) + step[a][1] * state[6 + i]
+        later[row] += rest[i] * (a == 0)
+        for column in range(12):
+            b, j = divmod(column, 6)
+            spread[row, column] = steady[a] * swing[i, j] * (a == b)
+            for c in range(2):
+                for d in range(2):
+                    excess = covariance[6 * c + i, 6 * d + j] - steady[c] * swing[i, j] * (c == d)
+                    spread[row, column] += step[a][c] * excess * step[b][d]
+    return later, spread

@@ -1,6 +1,7 @@
 """Finds the scanned fan on a scanner's screen, and brings it to one size and brightness."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -10,7 +11,8 @@ from intraop.geometry import Array
 CANVAS = (256, 224)
 """Width and height of the picture that the network sees."""
 
-_SEARCH_SIDE = 144
+_SEARCH_SIDE, _SEARCH_EVERY = 144, 5
+_GREYS = np.arange(256, dtype=np.float32)
 _MAX_STRETCH = 1.2
 _SQUARE = np.ones((3, 3), np.uint8)
 
@@ -27,10 +29,44 @@ class Canvas:
     scale: Array
     offset: Array
 
+    @property
+    def face(self) -> tuple[float, float]:
+        """The middle of the probe's face. The fan's outline is convex, so its top is the chord."""
+        top = int(self.inside.argmax()) // self.inside.shape[1]
+        across = self.inside[min(top + 4, len(self.inside) - 1)].nonzero()[0]
+        return (across[0] + across[-1]) / 2 if len(across) else self.inside.shape[1] / 2, top
+
+    def refilled(self, image: Array) -> "Canvas":
+        """The same box, cut out of another image."""
+        rows, columns = self.inside.shape
+        left, top = np.rint(self.offset - (self.scale - 1) / 2).astype(int).tolist()
+        width, height = np.rint(self.scale * (columns, rows)).astype(int).tolist()
+        box = as_bytes(image[top : top + height, left : left + width])
+        return replace(self, grey=resized(box, (columns, rows)))
+
     def to_image(self, values: Array, shape: tuple[int, ...]) -> Array:
         """Values on the canvas, carried back to an image of this shape; zero beyond."""
         matrix = np.column_stack([np.diag(self.scale), self.offset])
         return cv2.warpAffine(values, matrix, (shape[1], shape[0]))
+
+
+class FanFollower:
+    """Cuts the fan out of a stream's images. It seldom moves, so only some are searched for it."""
+
+    def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
+        """Search the next image."""
+        self._last: tuple[Canvas, tuple[int, ...]] | None = None
+        self._count = 0
+
+    def cut_out(self, image: Array) -> Canvas:
+        self._count += 1
+        if self._last and self._last[1] == image.shape and self._count % _SEARCH_EVERY:
+            return self._last[0].refilled(image)
+        self._last = cut_out(image, find_fan(image)), image.shape
+        return self._last[0]
 
 
 def find_fan(image: Array) -> Array:
@@ -69,12 +105,11 @@ def cut_out(image: Array, fan: Array, size: tuple[int, int] = CANVAS) -> Canvas:
     spare = np.maximum(scale, scale.max() / _MAX_STRETCH) * size - (high - low)
     low = np.maximum(low - spare * (0.5, 0.0), 0).astype(int)
     high = np.minimum(high + spare * (0.5, 1.0), image.shape[::-1]).astype(int)
-    grey = resized(as_bytes(image[low[1] : high[1], low[0] : high[0]]), size)
     scale = (high - low) / size
     offset = low + (scale - 1) / 2
-    inside = np.zeros(grey.shape, np.uint8)
+    inside = np.zeros(size[::-1], np.uint8)
     cv2.fillConvexPoly(inside, np.rint((fan - offset) / scale).astype(np.int32), 1)
-    return Canvas(grey, inside, scale, offset)
+    return Canvas(inside, inside, scale, offset).refilled(image)
 
 
 def resized(image: Array, size: tuple[int, int]) -> Array:
@@ -85,11 +120,11 @@ def resized(image: Array, size: tuple[int, int]) -> Array:
 
 def normalised(grey: Array, inside: Array) -> Array:
     """From 0 to 1 with typical tissue near 0.4, whatever the gain and gamma; 0 outside."""
-    low, typical, high = _quantiles(grey, inside, [0.01, 0.65, 0.997])
+    low, typical, high = _quantiles(grey[::2], inside[::2], [0.01, 0.65, 0.997])
     span = max(high - low, 24)  # A blank image's noise is not stretched into echoes.
-    gamma = np.clip(np.log(0.4) / np.log(np.clip((typical - low) / span, 0.01, 0.99)), 0.45, 1.6)
-    curve = np.clip((np.arange(256) - low) / span, 0, 1.2) ** gamma
-    return cv2.LUT(grey * inside, curve.astype(np.float32))
+    gamma = math.log(0.4) / math.log(min(max((typical - low) / span, 0.01), 0.99))
+    curve = np.minimum(np.maximum(_GREYS - low, 0) / span, 1.2) ** min(max(gamma, 0.45), 1.6)
+    return cv2.LUT(grey * inside, curve)
 
 
 def _search_step(image: Array) -> int:
@@ -110,9 +145,9 @@ def _hull(patches: Array, step: int, shape: tuple[int, ...]) -> Array:
     return cv2.convexHull(np.vstack(large))[:, 0] * step + step // 2
 
 
-def _quantiles(grey: Array, mask: Array | None, shares: list[float]) -> Array:
-    counts = np.cumsum(cv2.calcHist([grey], [0], mask, [256], [0, 256]))
-    return np.searchsorted(counts, np.array(shares) * counts[-1])
+def _quantiles(grey: Array, mask: Array | None, shares: list[float]) -> list[int]:
+    counts = cv2.calcHist([grey], [0], mask, [256], [0, 256]).cumsum()
+    return counts.searchsorted([share * counts[-1] for share in shares]).tolist()
 
 
 def as_bytes(image: Array) -> Array:

@@ -1,5 +1,6 @@
 """Runs the searches for each frame: alone, or from the prediction of the frames before it."""
 
+import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from intraop.liver.anatomy import Anatomy
 from intraop.liver.breathing import ANY_BREATH, BreathingModel
 from intraop.liver.deformation.keyframes import Keyframes, Refit
 from intraop.liver.deformation.model import Posterior
-from intraop.liver.deformation.views import Probes, View
+from intraop.liver.deformation.views import View
 from intraop.liver.features import Features, Observation
 from intraop.liver.match import Match
 from intraop.liver.scoring import frame_probability, surprise, sweep_probability, vessel_amount
@@ -140,7 +141,7 @@ class Follower:
 
         covariance = self._breathing.correct(time_s, match.motion, match.information)
         covariance = covariance + (1 - frame_probability(match, self._home)) * _MISFIT
-        if np.degrees(np.linalg.norm(match.motion[:3])) > LIMITS.turn_deg:
+        if math.degrees(math.hypot(*match.motion[:3])) > LIMITS.turn_deg:
             return self._belief(match.motion, covariance, MOVED)
         if machine.phase != Phase.FOLLOWING:
             return self._belief(match.motion, covariance, _why(match))
@@ -203,8 +204,7 @@ class Follower:
 
 
 def corrected(posterior: Posterior, view: View, breath_mm: float) -> Features:
-    view = view.thinned(*_POINTS)
-    return posterior.corrected(view, posterior.recalibration(Probes.of([view]))[0], breath_mm)
+    return posterior.corrected(view.thinned(*_POINTS), breath_mm)
 
 
 def _why(match: Match) -> str:

@@ -24,7 +24,7 @@ def has_moved(before: Array, image: Array) -> bool:
     """Whether the picture has changed by more than any noise."""
     if before.shape != image.shape:
         return True
-    first, second = as_bytes(before[::4, ::4]), as_bytes(image[::4, ::4])
+    first, second = as_bytes(before[::8]), as_bytes(image[::8])
     changed = np.count_nonzero(cv2.absdiff(first, second) > _LARGE_CHANGE)
     return bool(changed > _LARGE_SHARE * np.count_nonzero(first > _LARGE_CHANGE))
 

@@ -14,6 +14,10 @@ _LEAST_SWING_MM = 0.5
 _ASIDE = np.array([0.001, 0.001, 0.001, 1.0, 1.0, 1.0])
 _JITTER = np.array([0.001, 0.001, 0.001, 0.35, 0.35, 0.35])
 _ANYWHERE = np.array([0.3, 0.3, 0.3, 50.0, 50.0, 50.0])
+_BY_TURN = np.array(
+    [np.c_[np.cross(axis, np.eye(3)), np.zeros((3, 3))].ravel() for axis in np.eye(3)]
+)
+_BY_SHIFT = np.eye(3, 6, 3).ravel()
 
 
 def motion_covariance(times_s: Array, motions: Array) -> Array:
@@ -37,10 +41,7 @@ def motion_covariance(times_s: Array, motions: Array) -> Array:
 
 def motion_slopes(levers: Array) -> Array:
     """How a motion moves points that lie at these offsets from its pivot, (n, 3, 6)."""
-    slopes = np.zeros((len(levers), 3, 6))
-    slopes[:, [1, 2, 0], [2, 0, 1]], slopes[:, [2, 0, 1], [1, 2, 0]] = levers, -levers
-    slopes[:, [0, 1, 2], [3, 4, 5]] = 1
-    return slopes
+    return (levers @ _BY_TURN + _BY_SHIFT).reshape(-1, 3, 6)
 
 
 @njit(cache=True, nogil=True)
@@ -63,6 +64,6 @@ def move(base: Array, pivot: Array, motion: Array, pose: Array) -> None:
 
 def moved(base: Array, pivot: Array, motion: Array) -> Array:
     """The pose ``base`` after a motion."""
-    pose = np.eye(4)
+    pose = base.copy()
     move(base, pivot, np.ascontiguousarray(motion), pose)
     return pose

@@ -4,6 +4,7 @@ The weights stand beside the network, in ``models/liver_score.json``.
 """
 
 import json
+import math
 from functools import cache
 from importlib.resources import files
 
@@ -47,7 +48,7 @@ def frame_terms(match: Match, home: Array) -> dict[str, float]:
         "surface": surface,
         "surface_fit": surface * match.surface_fit,
         "outside": min(match.outside, 0.3),
-        "surprise": float(np.log1p(surprise(match.motion, home) / 4)),
+        "surprise": math.log1p(surprise(match.motion, home) / 4),
         "searched": float(searched),
         "lead": _lead(match) * searched,
         "scale_gain": min(match.scale_gain or 0.0, 0.3),
@@ -71,12 +72,12 @@ def sweep_probability(match: Match) -> float:
 
 
 def _lead(match: Match) -> float:
-    return float(np.log(min(max(match.peak_ratio, 0.5), 2.5)))
+    return math.log(min(max(match.peak_ratio, 0.5), 2.5))
 
 
 def _probability(kind: str, terms: dict[str, float], log_odds: float = 0.0) -> float:
     log_odds += sum(weight * terms[name] for name, weight in _weights()[kind].items())
-    return float(1 / (1 + np.exp(-min(max(log_odds, -30), 30))))
+    return 1 / (1 + math.exp(-min(max(log_odds, -30), 30)))
 
 
 @cache

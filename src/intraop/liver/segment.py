@@ -77,7 +77,10 @@ class Segmenter:
 
     def segment(self, image: Array) -> Segmentation:
         """Probabilities for a grey image ``[row, column]`` with the probe at the top."""
-        canvas = cut_out(image, find_fan(image))
+        return self.segment_canvas(cut_out(image, find_fan(image)))
+
+    def segment_canvas(self, canvas: Canvas) -> Segmentation:
+        """The same for a fan that has been cut out."""
         brightness = normalised(canvas.grey, canvas.inside)
         logits = self.network(network_input(brightness, self._block)[None])[0]
         shares = _shares(logits, self._block, canvas.inside, _LOGISTIC)

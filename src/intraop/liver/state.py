@@ -1,9 +1,8 @@
 """Turns probabilities into a status. Nothing here sees an image."""
 
+import math
 from dataclasses import dataclass
 from enum import Enum, auto
-
-import numpy as np
 
 from intraop.geometry import Status
 
@@ -94,13 +93,13 @@ class StateMachine:
     def __init__(self) -> None:
         self.phase = Phase.SEARCHING
         self._log_odds = 0.0
-        self._seen_s = self._used_s = -np.inf
+        self._seen_s = self._used_s = -math.inf
         self._unmatched_s = 0.0
 
     @property
     def right(self) -> float:
         """The probability that the track is right."""
-        return float(1 / (1 + np.exp(-self._log_odds)))
+        return 1 / (1 + math.exp(-self._log_odds))
 
     def has_value(self, time_s: float) -> bool:
         """Whether a prediction may be given for this time."""
@@ -115,7 +114,7 @@ class StateMachine:
         elapsed_s, self._seen_s = abs(time_s - self._seen_s), time_s
         if elapsed_s > LIMITS.coast_s:
             self._log_odds, elapsed_s = 0.0, LIMITS.independent_s
-        self._log_odds *= np.exp(-(1 - amount) * elapsed_s / LIMITS.fading_s)
+        self._log_odds *= math.exp(-(1 - amount) * elapsed_s / LIMITS.fading_s)
         weight = min(elapsed_s / LIMITS.independent_s, 1.0) * min(2 * amount, 1.0)
         self._log_odds += weight * log_odds(probability)
         self._log_odds = min(max(self._log_odds, LIMITS.hopeless), LIMITS.certain)
@@ -147,7 +146,7 @@ def verdict(right: float, doubt: str | None, error_mm: float, has_target: bool) 
     ``right`` is the probability that the track is right, and ``doubt`` says why the frame can't be
     ``ok``, if it can't. Errors mostly lie along one or two axes, so their tail is a Rayleigh's.
     """
-    confidence = right * float(-np.expm1(-((LIMITS.margin_mm / error_mm) ** 2)))
+    confidence = right * -math.expm1(-((LIMITS.margin_mm / error_mm) ** 2))
     if doubt is not None:
         return Verdict(Status.UNCERTAIN, min(confidence, 0.49), doubt)
     if confidence >= LIMITS.ok:
@@ -163,4 +162,4 @@ def verdict(right: float, doubt: str | None, error_mm: float, has_target: bool) 
 
 def log_odds(probability: float) -> float:
     probability = min(max(probability, 1e-6), 1 - 1e-6)
-    return float(np.log(probability / (1 - probability)))
+    return math.log(probability / (1 - probability))

@@ -5,11 +5,12 @@ Files, Python and live sessions all meet them here.
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from intraop.geometry import Array, Frame, LiverEstimate, ProbeSetup, Status
-from intraop.geometry.transforms import apply
+from intraop.geometry.transforms import apply, pixel_size
 from intraop.liver.features import usable_pose
 from intraop.liver.freeze import has_moved, has_new_echoes
 
@@ -47,23 +48,21 @@ class _Repeats:
 
     def __init__(self) -> None:
         self.image_s = self.pose_s = 0.0
-        self._before: Frame | None = None
+        self._before: tuple[Array, float | None, list[Any] | None] | None = None
         self._new_in_a_row = 0
 
     def add(self, frame: Frame) -> None:
-        before, pose = self._before, frame.reference_from_image
         # The caller may draw the next frame into the same arrays.
-        pose = None if pose is None else np.array(pose)
-        self._before = replace(frame, image=frame.image.copy(), reference_from_image=pose)
+        given = frame.reference_from_image
+        pose = None if given is None else np.asarray(given).tolist()
+        before, self._before = self._before, (frame.image.copy(), frame.time_s, pose)
         if before is None:
             return
-        step_s = UNTIMED_STEP_S
-        if frame.time_s is not None and before.time_s is not None:
-            step_s = max(abs(frame.time_s - before.time_s), _LEAST_STEP_S)
-        self.image_s = 0.0 if self._is_new(before.image, frame.image) else self.image_s + step_s
-        earlier = before.reference_from_image
-        same = pose is not None and earlier is not None and np.array_equal(pose, earlier)
-        self.pose_s = self.pose_s + step_s if same else 0.0
+        (image, time_s, earlier), step_s = before, UNTIMED_STEP_S
+        if frame.time_s is not None and time_s is not None:
+            step_s = max(abs(frame.time_s - time_s), _LEAST_STEP_S)
+        self.image_s = 0.0 if self._is_new(image, frame.image) else self.image_s + step_s
+        self.pose_s = self.pose_s + step_s if pose is not None and pose == earlier else 0.0
 
     def _is_new(self, before: Array, image: Array) -> bool:
         if has_moved(before, image):
@@ -82,8 +81,8 @@ class StreamCheck:
         self.setup = setup
         self._repeats = _Repeats()
         self._pose: Array | None = None
-        self._middle_mm: Array | None = None
-        """Where in the CT the image's middle lay when its pose was new."""
+        self._placed: Array | None = None
+        """Where in the CT the image lay when its pose was new."""
         self._stalled = False
 
     def admit(self, frame: Frame) -> Admission:
@@ -111,12 +110,13 @@ class StreamCheck:
         """
         if self._pose is None or estimate.ct_from_reference is None or self._stalled:
             return estimate
+        placed = estimate.ct_from_reference @ self._pose
+        if self._placed is None or not self._repeats.pose_s:
+            self._placed = placed
+        if self._repeats.pose_s <= REPEAT_S:
+            return estimate
         middle = np.array(frame.image.shape[::-1]) / 2
-        middle_mm = apply(estimate.ct_from_reference @ self._pose, middle)
-        if self._middle_mm is None or not self._repeats.pose_s:
-            self._middle_mm = middle_mm
-        moved = np.linalg.norm(middle_mm - self._middle_mm) > _STILL_MM
-        if self._repeats.pose_s <= REPEAT_S or not moved:
+        if np.linalg.norm(apply(placed - self._placed, middle)) <= _STILL_MM:
             return estimate
         self._stalled = True
         confidence = min(estimate.confidence, 0.4)
@@ -168,7 +168,7 @@ def _posed(frame: Frame) -> Admission:
     pose = usable_pose(frame)
     if pose is None:
         return Admission(reason=NO_POSE)
-    if max(frame.image.shape) > _WIDEST_MM and np.allclose(np.linalg.norm(pose[:3, :2], axis=0), 1):
+    if max(frame.image.shape) > _WIDEST_MM and all(abs(mm - 1) < 1e-5 for mm in pixel_size(pose)):
         return Admission(reason=NO_SCALE)
     return Admission(pose)
 
@@ -177,7 +177,11 @@ def _completed(known: ProbeSetup | None, seen: ProbeSetup) -> ProbeSetup:
     """What is known, with its gaps filled from a frame that does not contradict it."""
     if known is None:
         return seen
-    if known.size != seen.size or not np.allclose(known.spacing_mm, seen.spacing_mm, 0.01):
-        return known
     reference, depth = known.reference or seen.reference, known.depth_setting or seen.depth_setting
+    if (
+        (reference, depth) == (known.reference, known.depth_setting)
+        or known.size != seen.size
+        or not np.allclose(known.spacing_mm, seen.spacing_mm, 0.01)
+    ):
+        return known
     return replace(known, reference=reference, depth_setting=depth)

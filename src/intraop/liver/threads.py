@@ -26,6 +26,8 @@ def in_parts(work: Callable[[slice], Result], count: int, least: int) -> list[Re
     Fewer than ``least`` items are not worth a thread.
     """
     parts = max(min(cv2.getNumThreads(), count // least), 1)
+    if parts == 1:
+        return [work(slice(0, count))]
     first, *rest = (slice(*ends) for ends in pairwise(count * n // parts for n in range(parts + 1)))
     others = [in_background(work, part) for part in rest]
     return [work(first), *(other.result() for other in others)]

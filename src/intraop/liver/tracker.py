@@ -20,7 +20,7 @@ from intraop.geometry import (
     TargetEstimate,
     Volume,
 )
-from intraop.geometry.transforms import apply, fit_rigid, is_rigid
+from intraop.geometry.transforms import apply, fit_rigid, inverse, is_rigid
 from intraop.liver.anatomy import Anatomy
 from intraop.liver.deformation.error import error_mm, shared_variances, tilt_variances
 from intraop.liver.deformation.model import (
@@ -32,7 +32,8 @@ from intraop.liver.deformation.model import (
     Posterior,
     control_points,
 )
-from intraop.liver.deformation.views import Probes, View, Viewer
+from intraop.liver.deformation.views import View, Viewer
+from intraop.liver.fan import FanFollower
 from intraop.liver.features import AREA, POINT, Observation, spread_over
 from intraop.liver.follow import Belief, Follower, FrameByFrame
 from intraop.liver.motion import moved
@@ -139,6 +140,7 @@ class LiverTracker:
         self._begin(self._known)
         self._stream, self._viewer = StreamCheck(self._setup), Viewer(self._lag_ms)
         self._spacing_mm = self._setup and self._setup.spacing_mm
+        self._fan = FanFollower()
         self._view: View | None = None
         self._shared: tuple[Posterior | None, float, Array] = None, 0.0, np.zeros(0)
         self._last: tuple[Array, Array] | None = None
@@ -207,8 +209,12 @@ class LiverTracker:
         if not self._independent or self._lag_ms is not None:
             self._viewer.note(frame.time_s, admission.pose)
         image = self._side.image(frame, admission.pose, self._was_ok)
-        observation = Observation(self._segmenter.segment(image), admission.pose)
-        if not observation.features.shows_liver:
+        seen = self._segmenter.segment_canvas(self._fan.cut_out(image))
+        observation = Observation(seen, admission.pose)
+        shows_liver = observation.features.shows_liver
+        if self._independent or not shows_liver:
+            self._fan.forget()
+        if not shows_liver:
             return self._follower.predicted(time_s, "The image shows no liver."), None
         view = self._viewer.view(time_s, observation)
         return self._follower.update(view, observation), view
@@ -221,8 +227,9 @@ class LiverTracker:
         posterior, pose = self._follower.posterior, moved(self._start, self._pivot, belief.motion)
         seen = view.features.cells[spread_over(view.features.cells[:, AREA], _SEEN_POINTS), POINT]
         found: dict[str, Any] = {"ct_from_reference": pose}
-        places = apply(np.linalg.inv(pose), self._targets)
-        if self._bends:
+        if not self._bends:
+            places = apply(inverse(pose), self._targets)
+        else:
             warp = posterior.warp(view.probe, pose, belief.breath_mm)
             places = warp.to_reference(self._targets)
             found = {"warp": warp, "lag_ms": posterior.lag_ms, "scale": posterior.scale}
@@ -232,7 +239,7 @@ class LiverTracker:
                 else fit_rigid(seen, warp.to_ct(seen))
             )
             if measured:
-                found["recalibration"] = posterior.recalibration(Probes.of([view]))[0]
+                found["recalibration"] = posterior.recalibration(view)
                 image_pose = found["recalibration"] @ image_pose
         self._last = found["ct_from_reference"], pose
         judged = places if len(places) else view.features.centre[None]
@@ -248,18 +255,21 @@ class LiverTracker:
         errors = error_mm(
             self._shared[2], belief.covariance, (judged - self._pivot) @ pose[:3, :3].T
         )
-        found["targets"] = tuple(
-            _in_image(place, error, image_pose)
-            for place, error in zip(places, errors.tolist(), strict=False)
-        )
+        found["targets"] = _in_image(places, errors.tolist(), image_pose)
         return verdict(belief.right, belief.reason, float(errors[0]), len(places) > 0), found
 
 
-def _in_image(place: Array, error_mm: float, reference_from_image: Array | None) -> TargetEstimate:
-    if reference_from_image is None:
-        return TargetEstimate(place, None, None, error_mm)
-    (a, b, c), (d, e, f), _, origin = reference_from_image[:3].T.tolist()
+def _in_image(
+    places: Array, errors_mm: list[float], reference_from_image: Array | None
+) -> tuple[TargetEstimate, ...]:
+    each = list(zip(places, errors_mm, strict=False))
+    if reference_from_image is None or not each:
+        return tuple(TargetEstimate(place, None, None, error_mm) for place, error_mm in each)
+    axes = reference_from_image.copy()
+    (a, b, c), (d, e, f) = axes[:3, :2].T.tolist()
     normal = np.array([b * f - c * e, c * d - a * f, a * e - b * d])
-    axes = np.column_stack([reference_from_image[:3, :2], normal / np.sqrt(normal @ normal)])
-    x, y, distance = np.linalg.solve(axes, place - origin)
-    return TargetEstimate(place, np.array([x, y]), float(distance), error_mm)
+    axes[:3, 2] = normal / np.sqrt(normal @ normal)
+    return tuple(
+        TargetEstimate(place, shown[:2], float(shown[2]), error_mm)
+        for (place, error_mm), shown in zip(each, apply(inverse(axes), places), strict=True)
+    )

@@ -11,12 +11,12 @@ from functools import partial
 
 import numpy as np
 from numba import njit
-from scipy.linalg import block_diag, cholesky, solve_triangular
+from scipy.linalg import cholesky, solve_triangular
 from scipy.sparse import csc_array
 
 from intraop.geometry import Array
-from intraop.geometry.deformation import PRESS_REACH_MM, gentle
-from intraop.geometry.sampling import displaced, mapped, trilinear
+from intraop.geometry.deformation import presses
+from intraop.geometry.sampling import displaced, mapped, trilinear, unpressed
 from intraop.geometry.transforms import apply
 from intraop.liver.anatomy import Anatomy
 from intraop.liver.deformation.model import (
@@ -94,17 +94,11 @@ class Bundle:
         ``base`` and the shape then place them in the CT.
         """
         back, belief = np.linalg.inv(self.base), self.posterior
-        each = zip(
-            self.views,
-            belief.recalibration(Probes.of(self.views)),
-            self.breaths_mm,
-            back @ self.poses,
-            strict=True,
-        )
+        each = zip(self.views, self.breaths_mm, back @ self.poses, strict=True)
         return Features.joined(
             [
-                belief.corrected(view, recalibration, breath_mm).mapped(partial(apply, pose))
-                for view, recalibration, breath_mm, pose in each
+                belief.corrected(view, breath_mm).mapped(partial(apply, pose))
+                for view, breath_mm, pose in each
             ]
         )
 
@@ -139,10 +133,10 @@ def _linearised(
     vessels, liver, pivot = anatomy.vessel_distance, anatomy.liver_distance, belief.model.pivot
     placed, slopes, weights = _gaps(
         *outlines,
-        belief.recalibration(probes),
+        np.array([belief.recalibration(view) for view in bundle.views]),
         probes.poses,
-        gentle(belief.mean[PRESS]),
-        poses @ belief.stretch(breaths),
+        presses(belief.mean[PRESS]),
+        poses @ np.array([belief.stretch(each) for each in breaths]),
         (belief.shape.field, belief.shape.grid.voxel_from_world),
         (vessels.array, liver.array),
         (vessels.voxel_from_world, liver.voxel_from_world),
@@ -184,7 +178,9 @@ def _linearised(
     shared[cells[:, None], :, columns] = weighted[:, :4, :6].transpose(0, 2, 1)
     shared[..., count:] = _sums(cells, len(keys), weighted[:, :4, 6:])
     blocks = _sums(frames, len(poses), moves.transpose(0, 2, 1) @ weighted)
-    system = block_diag(*blocks[:, :6, :6], blocks[:, 6:, 6:].sum(axis=0))
+    system, each = np.zeros((shared.shape[-1],) * 2), np.arange(count).reshape(-1, 6)
+    system[each[..., None], each[:, None]] = blocks[:, :6, :6]
+    system[count:, count:] = blocks[:, 6:, 6:].sum(axis=0)
     system[:count, count:] = blocks[:, :6, 6:].reshape(count, -1)
     system[count:, :count] = system[:count, count:].T
     return _sums(cells, len(keys), products[:, :4, :4]), shared, system, centres, kinds
@@ -246,14 +242,14 @@ def _sums(labels: Array, count: int, values: Array) -> Array:
     return (members @ flat).reshape(count, *values.shape[1:])
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _gaps(
     outlines: Array,
     frames: Array,
     kinds: Array,
     recalibrations: Array,
     probes: Array,
-    press_mm: Array,
+    press: Array,
     poses: Array,
     bend: tuple[Array, Array],
     fields: tuple[Array, Array],
@@ -268,11 +264,7 @@ def _gaps(
     for n in range(count):
         kind, pose, probe, grid = kinds[n], poses[frames[n]], probes[frames[n]], grids[kinds[n]]
         x, y, z = mapped(recalibrations[frames[n]], outlines[n, 0], outlines[n, 1], outlines[n, 2])
-        reach = np.sqrt((x - probe[0, 3]) ** 2 + (y - probe[1, 3]) ** 2 + (z - probe[2, 3]) ** 2)
-        push = 0.0
-        for m in range(len(press_mm)):
-            push += press_mm[m] * np.exp(-reach / PRESS_REACH_MM[m])
-        x, y, z = x - push * probe[0, 1], y - push * probe[1, 1], z - push * probe[2, 1]
+        x, y, z = unpressed(probe, press, x, y, z)
         x, y, z = mapped(pose, x, y, z)
         placed[n, 0], placed[n, 1], placed[n, 2] = x, y, z
         x, y, z = displaced(bend[0], bend[1], x, y, z)

@@ -47,18 +47,22 @@ class Keyframes:
         self._views: list[View] = []
         self._motions, self._marks = np.zeros((0, 6)), np.zeros((0, 21))
         self._new = self._waited = 0
+        self._offered_s = -np.inf
         self._running: Future[Bundle] | None = None
 
     def offer(self, view: View, motion: Array) -> None:
         """Hear of a frame and its motion."""
-        if self._running or (self._views and abs(view.time_s - self._views[-1].time_s) < _APART_S):
+        if self._running or abs(view.time_s - self._offered_s) < _APART_S:
             return
+        self._offered_s = view.time_s
         corners = apply(view.probe, _CORNERS)
         placed = apply(moved(self._start, self._known.model.pivot, motion), corners)
-        mark = np.vstack([placed, _LAG_S * apply(view.velocity, corners), motion[3:]]).ravel() / 2
-        marks = np.vstack([self._marks, mark])
-        gaps = np.linalg.norm(marks[:, None] - marks, axis=-1) + np.diag([np.inf] * len(marks))
-        nearest = gaps.min(axis=1)
+        mark = np.concatenate([placed, _LAG_S * apply(view.velocity, corners), [motion[3:]]]) / 2
+        marks = np.concatenate([self._marks, [mark.ravel()]])
+        sizes = (marks**2).sum(axis=1)
+        squares = sizes[:, None] + sizes - 2 * marks @ marks.T
+        np.fill_diagonal(squares, np.inf)
+        nearest = np.sqrt(np.abs(squares.min(axis=1)))
         if nearest[-1] < _NOVEL_MM or (len(marks) > _MOST and nearest[-1] < 1.3 * nearest.min()):
             return
         kept = np.delete(np.arange(len(marks)), [nearest.argmin()] if len(marks) > _MOST else [])

@@ -12,8 +12,9 @@ from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
 from intraop.errors import InputError
 from intraop.geometry import Array
-from intraop.geometry.deformation import Shape, Warp, press_profiles, pressed
-from intraop.geometry.transforms import apply
+from intraop.geometry.deformation import Shape, Warp, press_profiles, presses
+from intraop.geometry.sampling import all_unpressed
+from intraop.geometry.transforms import inverse
 from intraop.liver.anatomy import Anatomy
 from intraop.liver.deformation.views import Probes, View
 from intraop.liver.features import NORMAL, POINT, Features
@@ -192,32 +193,37 @@ class Posterior:
         information[unknowns] = information[:, unknowns] = evidence[unknowns] = 0
         return Posterior(model or self.model, information, evidence)
 
-    def recalibration(self, probes: Probes) -> Array:
-        """The corrections (n, 4, 4) to the poses of these views, in the reference frame."""
-        within = (self.mean[:LAG] @ _IN_PROBE.reshape(LAG, 16)).reshape(4, 4) + np.eye(4)
-        calibrated = probes.poses @ within @ np.linalg.inv(probes.poses)
-        return calibrated - self.mean[LAG] * probes.velocities
+    def recalibration(self, view: View) -> Array:
+        """The correction to a view's pose, as a 4×4 matrix in the reference frame."""
+        calibrated = view.probe @ self._calibration @ inverse(view.probe)
+        return calibrated - self.mean[LAG] * view.velocity
 
-    def stretch(self, breath_mm: Array | float) -> Array:
-        """The maps (..., 4, 4) that undo the stretch of breaths this far toward the head."""
-        strain = (self.mean[STRETCH] @ _STRAINS.reshape(-1, 16)).reshape(4, 4)
-        strain[:3, 3] = -strain[:3, :3] @ self.model.pivot
-        return np.eye(4) + np.multiply.outer(_breath_share(breath_mm), strain)
+    def stretch(self, breath_mm: float) -> Array:
+        """The map that undoes the stretch of a breath this far toward the head."""
+        return _SAME + _breath_share(breath_mm) * self._strain
 
     def warp(self, probe: Array, pose: Array, breath_mm: float) -> Warp:
         return Warp(probe, self.mean[PRESS], pose @ self.stretch(breath_mm), self.shape)
 
-    def corrected(self, view: View, recalibration: Array, breath_mm: float) -> Features:
+    def corrected(self, view: View, breath_mm: float) -> Features:
         """The features with the faults of the calibration and mask, press and stretch undone."""
-        stretch = self.stretch(breath_mm)
+        seen, press = view.features, presses(self.mean[PRESS])
+        steps = self.recalibration(view), view.probe, press, self.stretch(breath_mm)
+        vessels, surface, cells = (
+            all_unpressed(*steps, rows) for rows in (seen.vessels, seen.surface, seen.cells)
+        )
+        surface[:, POINT] -= self.mean[WIDTHS.stop - 1] * surface[:, NORMAL]
+        return Features(vessels, surface, cells, seen.beam)
 
-        def correct(points: Array) -> Array:
-            points = apply(recalibration, points)
-            return apply(stretch, points - pressed(view.probe, self.mean[PRESS], points))
+    @cached_property
+    def _calibration(self) -> Array:
+        return np.tensordot(self.mean[:LAG], _IN_PROBE, 1) + _SAME
 
-        features = view.features.mapped(correct)
-        features.surface[:, POINT] -= self.mean[WIDTHS][1] * features.surface[:, NORMAL]
-        return features
+    @cached_property
+    def _strain(self) -> Array:
+        strain = np.tensordot(self.mean[STRETCH], _STRAINS, 1)
+        strain[:3, 3] = -strain[:3, :3] @ self.model.pivot
+        return strain
 
 
 def sensitivities(
@@ -229,15 +235,15 @@ def sensitivities(
     moves[..., :LAG] = turns @ _each_applied(_IN_PROBE, np.einsum("nij,ni->nj", turns, gaps))
     velocities = probes.velocities[frames, :3]
     moves[..., LAG] = -np.einsum("nij,nj->ni", velocities[..., :3], points) - velocities[..., 3]
-    shares = _breath_share(breaths_mm)[frames, None, None]
+    shares = np.array([_breath_share(each) for each in breaths_mm])[frames, None, None]
     moves[..., STRETCH] = shares * _each_applied(_STRAINS, points - pivot)
     moves[..., PRESS] = -turns[:, :, 1:2] * press_profiles(gaps)[:, None]
     return moves
 
 
-def _breath_share(breath_mm: Array | float) -> Array:
+def _breath_share(breath_mm: float) -> float:
     """The breath's part in `STRETCH`. A shift longer than any breath stretches no further."""
-    return np.clip(breath_mm / _BREATH_MM, -1.5, 1.5)
+    return min(max(breath_mm / _BREATH_MM, -1.5), 1.5)
 
 
 def _each_applied(matrices: Array, points: Array) -> Array:
@@ -253,6 +259,7 @@ def _unit(*entries: tuple[int, int, float]) -> Array:
     return matrix
 
 
+_SAME = np.eye(4)
 _PAIRS = ((2, 1), (0, 2), (1, 0))
 _IN_PROBE = np.array(
     [

@@ -1,15 +1,16 @@
 """A frame's features, with what the model of deformation must know of the probe."""
 
-from collections import deque
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from intraop.geometry import Array
-from intraop.geometry.transforms import affine, apply
-from intraop.liver.features import Features, Observation, image_from_canvas
+from intraop.geometry.transforms import apply, inverse
+from intraop.liver.features import Features, Observation
 
+_MOST_POSES = 64
 _WINDOW_S, _LONGEST_GAP_S, _BACK_S = 0.75, 0.4, 0.1
 """The probe's velocity is that of a parabola through the poses of this window, this far back.
 
@@ -59,45 +60,48 @@ class Viewer:
 
     def __init__(self, lag_ms: float | None = None) -> None:
         self._lag_ms = lag_ms
-        self._poses: deque[tuple[float, Array]] = deque(maxlen=64)
+        self._times_s, self._poses = np.zeros(0), np.zeros((0, 4, 4))
 
     def note(self, time_s: float | None, reference_from_image: Array) -> None:
         """Hear of a frame's pose. Without a time it says nothing of the velocity."""
-        if time_s is None or (self._poses and not 0 < time_s - self._poses[-1][0] < _LONGEST_GAP_S):
-            self._poses.clear()
+        times_s, poses = self._times_s[1 - _MOST_POSES :], self._poses[1 - _MOST_POSES :]
+        if time_s is None or (len(times_s) and not 0 < time_s - times_s[-1] < _LONGEST_GAP_S):
+            times_s, poses = times_s[:0], poses[:0]
         if time_s is not None:
-            self._poses.append((time_s, _upright(reference_from_image)))
+            times_s = np.concatenate([times_s, [time_s]])
+            poses = np.concatenate([poses, [_upright(reference_from_image)]])
+        self._times_s, self._poses = times_s, poses
 
     def view(self, time_s: float, observation: Observation) -> View:
         """The view of the frame that was noted last."""
-        pose, inside = observation.reference_from_image, observation.segmentation.canvas.inside
-        top = int(inside.any(axis=1).argmax())
-        # The fan's outline is convex, so its top is the chord of the probe's face.
-        middle = np.flatnonzero(inside[min(top + 4, len(inside) - 1)] >= inside[top].max())
-        face = (middle.mean() if len(middle) else inside.shape[1] / 2, top)
+        pose, canvas = observation.reference_from_image, observation.segmentation.canvas
         probe = _upright(pose)
-        probe[:3, 3] = apply(pose @ image_from_canvas(observation.segmentation), face)
+        probe[:3, 3] = apply(pose, canvas.face * canvas.scale + canvas.offset)
         return View(time_s, observation.features, probe, self._velocity())
 
     def _velocity(self) -> Array:
         if len(self._poses) < 2:
             return np.zeros((4, 4))
-        now_s, now = self._poses[-1]
-        ages = now_s - np.array([time_s for time_s, _ in self._poses])
+        ages, back = self._times_s[-1] - self._times_s, inverse(self._poses[-1])
         if self._lag_ms is not None:
             then = int(np.abs(ages[:-1] - abs(self._lag_ms) / 1000).argmin())
-            return (np.eye(4) - self._poses[then][1] @ np.linalg.inv(now)) / ages[then]
+            return (np.eye(4) - self._poses[then] @ back) / ages[then]
         times = _BACK_S - ages[ages < _WINDOW_S]
-        powers = np.vander(times, 2 + (len(times) > 4), increasing=True)
-        weights = np.linalg.solve(powers.T @ powers, powers.T)[1]
-        poses = np.array([self._poses[n][1] for n in range(-len(times), 0)])
-        return (weights @ poses.reshape(-1, 16)).reshape(4, 4) @ np.linalg.inv(now)
+        powers = times[:, None] ** np.arange(2 + (len(times) > 4))
+        weights = powers @ inverse(powers.T @ powers)[1]
+        return (weights @ self._poses[-len(times) :].reshape(-1, 16)).reshape(4, 4) @ back
 
 
 def _upright(reference_from_image: Array) -> Array:
     """The rigid transform with the image's origin, its y axis and its plane."""
-    across, down, _, origin = reference_from_image[:3].T
-    down = down / np.sqrt(down @ down)
-    across = across - (across @ down) * down
-    (a, b, c), (x, y, z) = (across / np.sqrt(across @ across)).tolist(), down.tolist()
-    return affine([[a, x, b * z - c * y], [b, y, c * x - a * z], [c, z, a * y - b * x]], origin)
+    across, down, _, (u, v, w) = reference_from_image[:3].T.tolist()
+    x, y, z = _unit(*down)
+    skew = across[0] * x + across[1] * y + across[2] * z
+    a, b, c = _unit(across[0] - skew * x, across[1] - skew * y, across[2] - skew * z)
+    rows = [[a, x, b * z - c * y, u], [b, y, c * x - a * z, v], [c, z, a * y - b * x, w]]
+    return np.array([*rows, [0, 0, 0, 1.0]])
+
+
+def _unit(x: float, y: float, z: float) -> tuple[float, float, float]:
+    length = math.hypot(x, y, z)
+    return x / length, y / length, z / length

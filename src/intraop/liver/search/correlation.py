@@ -19,11 +19,11 @@ def correlate(anatomy: Anatomy, features: Features, poses: Array) -> tuple[Array
     def measure(part: slice) -> tuple[Array, Array]:
         return _correlate(features.cells, poses[part], anatomy.bend, *fields)
 
-    correlation, outside = np.hstack(in_parts(measure, len(poses), 5))
+    correlation, outside = np.concatenate(in_parts(measure, len(poses), 5), axis=1)
     return correlation, outside
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _correlate(
     cells: Array,
     poses: Array,
@@ -34,13 +34,15 @@ def _correlate(
     to_liver: Array,
 ) -> tuple[Array, Array]:
     correlation, outside = np.empty(len(poses)), np.empty(len(poses))
+    bends, bend_grid = bend
     for n in range(len(poses)):
         pose = poses[n]
         both, seen, expected, beyond, area = 0.0, 1e-6, 1e-6, 0.0, 1e-6
         for m in range(len(cells)):
             weight = cells[m, AREA]
             x, y, z = mapped(pose, cells[m, 0], cells[m, 1], cells[m, 2])
-            x, y, z = displaced(bend[0], bend[1], x, y, z)
+            if bends.size:
+                x, y, z = displaced(bends, bend_grid, x, y, z)
             i, j, k = mapped(to_contrast, x, y, z)
             value = trilinear(contrast, i, j, k)[0]
             if cells[m, LIVER] < 0.5 and abs(value) < 0.01:

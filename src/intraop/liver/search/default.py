@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 
 from intraop.geometry import Array, Device
@@ -38,12 +39,12 @@ class DefaultSearch:
 
     def near(self, features: Features, prior: Prior) -> Match:
         """From the prediction and, while that is loose, from along its loosest direction."""
-        variances, directions = np.linalg.eigh(prior.covariance[3:, 3:])
-        spread = np.sqrt(variances[-1])
+        _, variances, directions = cv2.eigen(prior.covariance[3:, 3:])
+        spread = variances.item(0) ** 0.5
         starts = prior.mean[None]
         if spread > 1.5:
             steps = np.linspace(-2.5, 2.5, 2 * min(int(spread / 2) + 1, 7) + 1)
-            along = prior.covariance[:, 3:] @ directions[:, -1] / spread
+            along = prior.covariance[:, 3:] @ directions[0] / spread
             starts = self._rough(features, prior.mean + steps[:, None] * along, prior, 3)
         fits = refine(self._anatomy, features, self._start, starts, prior, NARROW)
         return best_match(self._anatomy, features, fits)

@@ -37,21 +37,23 @@ def best_match(
     """
     score, correlation, outside = scores(anatomy, features, fits)
     score = score - cost
-    best = int(np.argmax(score))
-    rivals = score[apart_mm(features, fits.poses, fits.poses[best]) > rival_mm]
-    peak_ratio = score[best] / rivals.max(initial=CHANCE)
+    best, rival = int(score.argmax()), CHANCE
+    if len(score) > 1:
+        rival = score[apart_mm(features, fits.poses, fits.poses[best]) > rival_mm].max(
+            initial=rival
+        )
     return Match(
         fits.poses[best],
         fits.motions[best],
         fits.information[best],
-        correlation=correlation[best],
-        outside=outside[best],
-        vessel_fit=fits.fitting[best, 0],
-        surface_fit=fits.fitting[best, 1],
+        correlation=float(correlation[best]),
+        outside=float(outside[best]),
+        vessel_fit=float(fits.fitting[best, 0]),
+        surface_fit=float(fits.fitting[best, 1]),
         vessel_mm=features.vessel_mm,
         surface_mm=features.surface_mm,
         score=float(score[best]),
-        peak_ratio=float(peak_ratio),
+        peak_ratio=float(score[best] / rival),
     )
 
 

@@ -1,7 +1,7 @@
 """Fits outlines to the CT's surfaces: robust Gauss-Newton under a Gaussian prior on the motion.
 
-Beside the motion, two
-unknowns take up by how much ultrasound shows vessels, and the liver, too wide.
+Beside the motion, two unknowns take up by how much ultrasound shows vessels, and the liver, too
+wide.
 """
 
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from numba import njit
 
 from intraop.geometry import Array
 from intraop.geometry.sampling import displaced, mapped, trilinear
+from intraop.geometry.transforms import inverse
 from intraop.liver.anatomy import Anatomy
 from intraop.liver.features import OUTLIER_SCALE, PER_MM, Features, squareness
 from intraop.liver.motion import move, moved
@@ -49,7 +50,8 @@ def refine(
     """Refine each of ``motions``, which act on ``bases``: one pose, or one for each."""
     motions = np.array(motions, dtype=float, order="C")
     count = len(motions)
-    poses = np.broadcast_to(bases, (count, 4, 4)).copy()
+    poses = np.empty((count, 4, 4))
+    poses[:] = bases
     fits = Fits(poses, motions, np.empty((count, 6, 6)), np.empty((count, 2)))
     vessels, liver = anatomy.vessel_distance, anatomy.liver_distance
     fields = (
@@ -58,7 +60,7 @@ def refine(
         (vessels.voxel_from_world, liver.voxel_from_world),
         anatomy.bend,
     )
-    expected = prior.pivot, np.ascontiguousarray(prior.mean), np.linalg.inv(prior.covariance)
+    expected = prior.pivot, np.ascontiguousarray(prior.mean), inverse(prior.covariance)
 
     def fit(part: slice) -> None:
         results = poses[part], motions[part], fits.information[part], fits.fitting[part]
@@ -121,7 +123,7 @@ def _refine(
         move(base, pivot, motion, pose)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _add_outline(
     outline: Array,
     field: Array,
@@ -137,30 +139,38 @@ def _add_outline(
     """Add an outline's normal equations. Gives the share of its length that fits."""
     px, py, pz = mapped(pose, pivot[0], pivot[1], pivot[2])
     scale *= OUTLIER_SCALE[kind]
-    row = np.zeros(9)
-    row[6 + kind] = -1.0
+    bends, bend_grid = bend
+    # One point to a column, so that the sums below run over whole vectors of points.
+    rows, count = np.empty((8, len(outline)), np.float32), 0
     fit, length = 0.0, 1e-9
     for n in range(len(outline)):
         x, y, z = mapped(pose, outline[n, 0], outline[n, 1], outline[n, 2])
-        i, j, k = displaced(bend[0], bend[1], x, y, z)
+        i, j, k = displaced(bends, bend_grid, x, y, z) if bends.size else (x, y, z)
         i, j, k = mapped(grid, i, j, k)
         distance, gx, gy, gz = trilinear(field, i, j, k)
         gx, gy, gz = gx * grid[0, 0], gy * grid[1, 1], gz * grid[2, 2]
         nx, ny, nz = mapped(pose, outline[n, 3], outline[n, 4], outline[n, 5])
-        facing = gx * (nx - pose[0, 3]) + gy * (ny - pose[1, 3]) + gz * (nz - pose[2, 3])
+        # Below 0, the nearest wall in the CT is the opposite one.
+        facing = max(gx * (nx - pose[0, 3]) + gy * (ny - pose[1, 3]) + gz * (nz - pose[2, 3]), 0.0)
         length += outline[n, 6]
-        if facing <= 0:  # The nearest wall in the CT is the opposite one.
-            continue
         gap = distance - width
         weight = outline[n, 6] / (1 + (gap / scale) ** 2) ** 2
         fit += weight * min(4 * facing, 1.0)
-        weight *= PER_MM[kind] * squareness(facing)
-        x, y, z = x - px, y - py, z - pz
-        row[0], row[1], row[2] = y * gz - z * gy, z * gx - x * gz, x * gy - y * gx
-        row[3], row[4], row[5], row[8] = gx, gy, gz, -gap
-        for a in range(8):
-            for b in range(9):
-                system[a, b] += weight * row[a] * row[b]
+        root = np.sqrt(weight * PER_MM[kind] * squareness(facing))
+        x, y, z, gx, gy, gz = x - px, y - py, z - pz, root * gx, root * gy, root * gz
+        rows[0, count], rows[1, count] = y * gz - z * gy, z * gx - x * gz
+        rows[2, count], rows[3, count], rows[4, count] = x * gy - y * gx, gx, gy
+        rows[5, count], rows[6, count], rows[7, count] = gz, -root, -root * gap
+        count += facing > 0
+    places = (0, 1, 2, 3, 4, 5, 6 + kind, 8)
+    for a in range(7):
+        for b in range(a, 8):
+            total = 0.0
+            for n in range(count):
+                total += np.float64(rows[a, n]) * rows[b, n]
+            system[places[a], places[b]] += total
+            if a < b < 7:
+                system[places[b], places[a]] += total
     return fit / length
 
 
@@ -168,9 +178,9 @@ def _add_outline(
 def _eliminate(system: Array, first: int, stop: int) -> None:
     """Gauss-Jordan steps on a positive definite system."""
     for i in range(first, stop):
-        inverse = 1 / system[i, i]
+        factor = 1 / system[i, i]
         for b in range(9):
-            system[i, b] *= inverse
+            system[i, b] *= factor
         for a in range(8):
             factor = system[a, i] if a != i else 0.0
             for b in range(9):
