@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from intraop.geometry import Array
+from intraop.geometry.transforms import inverse
 from intraop.liver.anatomy import Anatomy
 from intraop.liver.breathing import ANY_BREATH, BreathingModel
 from intraop.liver.deformation.keyframes import Keyframes, Refit
@@ -37,6 +38,7 @@ _MISFIT = np.diag([0, 0, 0, 2.0, 2.0, 2.0])
 """A frame that agrees poorly with the CT is further off than its outlines alone say, in mm²."""
 _BREATH = 14.0
 """Breaths stay under this `surprise`."""
+_ALL = np.eye(6)
 _POINTS = (300, 80, 800)
 
 
@@ -46,7 +48,8 @@ class Belief:
 
     ``right`` is the probability that it is the right place, and ``covariance`` says how well that
     is then known. A ``reason`` rules out ``ok``. ``breath_mm`` is how far the liver is toward the
-    head from where it rests.
+    head from its path's origin. ``on_path`` is the 6×6 share of the motion that the path decided,
+    and not the frame.
     """
 
     motion: Array | None = None
@@ -54,6 +57,7 @@ class Belief:
     right: float = 0.0
     reason: str | None = None
     breath_mm: float = 0.0
+    on_path: Array = field(default_factory=lambda: np.zeros((6, 6)))
 
 
 class FrameByFrame:
@@ -101,10 +105,10 @@ class Follower:
     ) -> None:
         self._search, self._keyframes = search, Keyframes(anatomy, start, known)
         self._breathing, self._machine = BreathingModel(), StateMachine()
-        self._home = np.zeros(6)
+        self._home, self._on_path = np.zeros(6), _ALL
         self._usual_score, self._registered = 0.0, bool(known.evidence.any())
         self._anatomy, self._confirmed = anatomy, self._registered
-        self._adopt(known)
+        self._adopt(known, np.zeros(6))
 
     def predicted(self, time_s: float, reason: str | None = None) -> Belief:
         """The breathing model's word, for a moment without a measurement."""
@@ -140,6 +144,7 @@ class Follower:
             return self.predicted(time_s, _why(match))
 
         covariance = self._breathing.correct(time_s, match.motion, match.information)
+        self._on_path = inverse(self._breathing.swing @ match.information + _ALL)
         covariance = covariance + (1 - frame_probability(match, self._home)) * _MISFIT
         if math.degrees(math.hypot(*match.motion[:3])) > LIMITS.turn_deg:
             return self._belief(match.motion, covariance, MOVED)
@@ -158,11 +163,11 @@ class Follower:
             if not likely or abs(bundle.size - 1) > LIMITS.resized:
                 return
             self._confirmed, self._machine = True, StateMachine()
-        self._adopt(bundle.posterior)
-        self._breathing.shift(refit.change)
+        self._adopt(bundle.posterior, refit.change)
 
-    def _adopt(self, posterior: Posterior) -> None:
+    def _adopt(self, posterior: Posterior, change: Array) -> None:
         self.posterior = posterior
+        self._breathing.follow(posterior.path if posterior.placed else None, change)
         self._search.bend(posterior.shape)
 
     def _probability(self, match: Match) -> float:
@@ -173,13 +178,13 @@ class Follower:
         return Prior(self.posterior.model.pivot, *self._breathing.predict(time_s))
 
     def _breath_mm(self, motion: Array) -> float:
-        return float(motion[5] - self._breathing.rest[5])
+        return float(self.posterior.path.breath_mm(motion))
 
     def _belief(self, motion: Array, covariance: Array, reason: str | None) -> Belief:
         right = self._machine.right
         if self._machine.phase != Phase.FOLLOWING:
             covariance = covariance + (1 - right) * ANY_BREATH
-        return Belief(motion, covariance, right, reason, self._breath_mm(motion))
+        return Belief(motion, covariance, right, reason, self._breath_mm(motion), self._on_path)
 
     def _look_everywhere(
         self, time_s: float, features: Features, near: Match, probability: float
@@ -193,7 +198,9 @@ class Follower:
         if apart_mm(features, far.pose, near.pose) < _SAME_MM and far.score < near.score + 0.1:
             return near, chance
         if chance > 0.8 and log_odds(chance) > log_odds(probability) + LIMITS.jump:
-            if self._breathing.restart(time_s, far.motion):
+            doubt = inverse(far.information + inverse(ANY_BREATH)) + _MISFIT
+            if self._breathing.restart(time_s, far.motion, doubt):
+                self._adopt(self.posterior.moved_to(far.motion), np.zeros(6))
                 self._keyframes.begin_again(self.posterior)
             self._machine.jumped()
             return self._search.near(features, self._prior(time_s)), chance

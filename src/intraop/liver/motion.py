@@ -1,5 +1,7 @@
 """The liver's *motion*: a rotation vector about a pivot, then a shift in mm, in the CT's axes."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numba import njit
 
@@ -7,34 +9,54 @@ from intraop.geometry import Array
 from intraop.geometry.sampling import mapped
 
 USUAL_WAY = np.array([0, 0, 0, 0, 0.3, 1.0])
-_WAY_SPREAD = np.array([0.001, 0.001, 0.001, 0.15, 0.25, 0.0])
-"""The motion for each millimetre that a breath moves the liver toward the head, and its spread."""
+"""The motion for each millimetre that a breath moves the liver toward the head."""
 _SMOOTH_S = 1.0
-_LEAST_SWING_MM = 0.5
+_LEAST_SWING_MM, _ANY_DEPTH_MM = 0.5, 30.0
 _ASIDE = np.array([0.001, 0.001, 0.001, 1.0, 1.0, 1.0])
 _JITTER = np.array([0.001, 0.001, 0.001, 0.35, 0.35, 0.35])
-_ANYWHERE = np.array([0.3, 0.3, 0.3, 50.0, 50.0, 50.0])
+_DRIFT = np.array([0.003, 0.003, 0.003, 0.7, 0.7, 0.7])
 _BY_TURN = np.array(
     [np.c_[np.cross(axis, np.eye(3)), np.zeros((3, 3))].ravel() for axis in np.eye(3)]
 )
 _BY_SHIFT = np.eye(3, 6, 3).ravel()
 
 
-def motion_covariance(times_s: Array, motions: Array) -> Array:
-    """The prior covariance of all the motions (n, 6), flattened, given their last estimate.
+@dataclass(frozen=True, eq=False)
+class BreathPath:
+    """The line along which the breath moves the liver: ``origin`` plus a multiple of ``way``.
 
-    The liver rests anywhere. It swings smoothly along one path, as far as it did in that estimate,
-    and strays from the path a little. So a held breath and free breathing are one model.
+    That multiple is the *breath*, in millimetres toward the head.
     """
-    swings = motions - motions.mean(axis=0)
-    breath = swings[:, 5]
-    swing_mm = np.hypot(breath.std(), _LEAST_SWING_MM)
-    way = (breath @ swings + 100 * USUAL_WAY) / (breath @ breath + 100)
+
+    origin: Array
+    way: Array
+    way_covariance: Array
+
+    def breath_mm(self, motion: Array) -> Array:
+        return motion[..., 5] - self.origin[5]
+
+    def aside(self, motion: Array) -> Array:
+        """How far a motion is off the line."""
+        return motion - self.origin - self.breath_mm(motion) * self.way
+
+
+def motion_covariance(times_s: Array, motions: Array, way: Array, drift: Array | None) -> Array:
+    """The prior covariance of all the motions (n, 6), flattened, about their path's origin.
+
+    The liver swings smoothly along the ``way``, as far as it did in the last estimate of the
+    ``motions``, and strays from it a little. So a held breath and free breathing are one model.
+    If the path was learned earlier, the patient may since have moved by about the ``drift``.
+    """
+    swing_mm = np.hypot(motions[:, 5].std(), _LEAST_SWING_MM)
     apart = np.abs(times_s[:, None] - times_s) * 5**0.5 / _SMOOTH_S
     smooth = (1 + apart + apart**2 / 3) * np.exp(-apart)  # Matérn 5/2.
-    smoothly = swing_mm**2 * np.outer(way, way) + np.diag((_ASIDE * (0.1 + 0.055 * swing_mm)) ** 2)
-    in_time = [smooth, np.outer(breath, breath), np.eye(len(breath)), np.ones_like(smooth)]
-    in_space = [smoothly, *(np.diag(each**2) for each in (_WAY_SPREAD, _JITTER, _ANYWHERE))]
+    along = np.outer(way, way)
+    smoothly = swing_mm**2 * along + np.diag((_ASIDE * (0.1 + 0.055 * swing_mm)) ** 2)
+    always = _ANY_DEPTH_MM**2 * along
+    if drift is not None:
+        always += np.diag(_DRIFT**2 + drift**2)
+    in_time = [smooth, np.eye(len(smooth)), np.ones_like(smooth)]
+    in_space = [smoothly, np.diag(_JITTER**2), always]
     covariance = np.tensordot(np.array(in_time), np.array(in_space), (0, 0))
     return covariance.transpose(0, 2, 1, 3).reshape(motions.size, -1)
 

@@ -205,7 +205,8 @@ def judged(placement: Placement, probe: Equipment) -> Registration:
             "calibration fits the scanner's depth."
         )
         return Registration(False, 0.0, match.pose, reason)
-    kept = belief if probe.lag_ms is None else belief.forgetting([LAG])
+    kept = belief.rebased(bundle.motions.mean(axis=0))
+    kept = kept if probe.lag_ms is None else kept.forgetting([LAG])
     return Registration(
         True,
         confidence,

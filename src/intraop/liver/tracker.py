@@ -22,7 +22,7 @@ from intraop.geometry import (
 )
 from intraop.geometry.transforms import apply, fit_rigid, inverse, is_rigid
 from intraop.liver.anatomy import Anatomy
-from intraop.liver.deformation.error import error_mm, shared_variances, tilt_variances
+from intraop.liver.deformation.error import error_mm, shared_variances
 from intraop.liver.deformation.model import (
     ASPECT,
     LAG,
@@ -248,9 +248,8 @@ class LiverTracker:
             or self._shared[0] is not posterior
             or abs(view.time_s - self._shared[1]) > _SLOW_S
         ):
-            variances = shared_variances(posterior, view, pose, belief.breath_mm, seen, judged)
-            if not self._known.evidence.any():
-                variances += tilt_variances(view, judged)
+            breath = belief.breath_mm, belief.on_path
+            variances = shared_variances(posterior, view, pose, *breath, seen, judged)
             self._shared = posterior, view.time_s, variances
         errors = error_mm(
             self._shared[2], belief.covariance, (judged - self._pivot) @ pose[:3, :3].T

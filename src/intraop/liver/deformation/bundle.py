@@ -22,8 +22,11 @@ from intraop.liver.anatomy import Anatomy
 from intraop.liver.deformation.model import (
     ASPECT,
     NAMED,
+    ORIGIN,
+    PATH,
     PRESS,
     SCALE,
+    WAY,
     WEIGHTS,
     WIDTHS,
     Posterior,
@@ -85,8 +88,8 @@ class Bundle:
 
     @property
     def breaths_mm(self) -> Array:
-        """How far toward the head of its mean place the liver is in each frame."""
-        return self.motions[:, 5] - self.motions[:, 5].mean()
+        """How far toward the head of its path's origin the liver is in each frame."""
+        return self.motions[:, 5] - self.posterior.mean[ORIGIN][5]
 
     def straightened(self) -> Features:
         """The features of all frames as they would be with no breath, press or fault of the probe.
@@ -207,18 +210,24 @@ def _solved(
 
     # Eliminate the motions. The last column of `system` and `coupling` is the right-hand side.
     times = np.array([view.time_s for view in bundle.views])
-    precision = np.linalg.inv(motion_covariance(times, bundle.motions))
+    way, breaths = belief.mean[WAY], bundle.breaths_mm[:, None]
+    swings = bundle.motions - belief.mean[ORIGIN]
+    drift = (swings - breaths * way).mean(axis=0) if bundle.known.placed else None
+    precision = np.linalg.inv(motion_covariance(times, bundle.motions, way, drift))
+    by_path = np.kron(np.hstack([np.ones_like(breaths), breaths]), np.eye(6))
+    tied = precision @ by_path
     lower = cholesky(system[:count, :count] + precision, lower=True, check_finite=False)
-    sides = np.hstack([system[:count, count:-1], coupling[:, :count].T, system[:count, -1:]])
-    sides[:, -1] -= precision @ bundle.motions.ravel()
+    sides = np.hstack([system[:count, count:-1], coupling[:, :count].T, -tied, system[:count, -1:]])
+    sides[:, -1] -= precision @ swings.ravel()
     sides = solve_triangular(lower, sides, lower=True, check_finite=False)
     information = -sides[:, :-1].T @ sides[:, :-1]
     information[:NAMED, :NAMED] += system[count:-1, count:-1]
     information[WEIGHTS, :NAMED] += coupling[:, count:-1]
     information[:NAMED, WEIGHTS] += coupling[:, count:-1].T
     information[WEIGHTS, WEIGHTS] += bending
-    evidence = np.r_[system[count:-1, -1], coupling[:, -1]] - sides[:, :-1].T @ sides[:, -1]
-    evidence += information @ belief.mean
+    information[PATH, PATH] += by_path.T @ tied
+    evidence = np.r_[system[count:-1, -1], coupling[:, -1], swings.ravel() @ tied]
+    evidence += information @ belief.mean - sides[:, :-1].T @ sides[:, -1]
 
     known = bundle.known
     if not known.evidence.any() and len(centres):

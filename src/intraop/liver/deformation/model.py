@@ -1,11 +1,13 @@
 """The unknowns that all frames of a patient share, and what is believed of them.
 
 They form one vector. The liver's change of shape is a Gaussian process, of which the vector holds
-the whitened weights at some control points. Before them stand the parts that are named below.
+the whitened weights at some control points. The other parts are named below.
 """
 
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
@@ -18,6 +20,7 @@ from intraop.geometry.transforms import inverse
 from intraop.liver.anatomy import Anatomy
 from intraop.liver.deformation.views import Probes, View
 from intraop.liver.features import NORMAL, POINT, Features
+from intraop.liver.motion import USUAL_WAY, BreathPath
 
 SHIFT, TURN, SCALE, ASPECT, LAG = slice(0, 3), slice(3, 6), 6, 7, 8
 """Corrections to the calibration, in the probe's frame, and the seconds that the video lags."""
@@ -27,7 +30,9 @@ PRESS = slice(15, 17)
 WIDTHS = slice(17, 19)
 """By how much ultrasound shows the vessels, and the liver, wider than the masks."""
 NAMED = 19
-WEIGHTS = slice(NAMED, None)
+WEIGHTS = slice(NAMED, -12)
+PATH, ORIGIN, WAY = slice(-12, None), slice(-12, -6), slice(-6, None)
+"""The `BreathPath` of the breath."""
 
 CALIBRATION_ERROR_MM = 1.4
 """A careful lab's probe calibration places a point some 90 mm deep this well (root mean square)."""
@@ -43,6 +48,9 @@ _BLUNDER_SHARE, _BLUNDER_SCALE = 0.05, 0.05
 _LAG_S, _KNOWN_LAG_S = (0.05, 0.07), 0.035
 _PRESS_MM = ((3.0, 3.0), (3.0, 2.5))
 _STRETCH, _WIDTHS_MM = 0.012, (0.4, 1.0)
+_ORIGIN = (0.06, 0.06, 0.06, 50.0, 50.0, 1e-3)
+_WAY = (0.001, 0.001, 0.001, 0.15, 0.18, 1e-5)
+"""Standard deviations of the path. The last of each only fixes how a breath is measured."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +79,7 @@ class Model:
         self, nodes: Array, pivot: Array, equipment: Equipment, kernel: Array | None = None
     ) -> None:
         self.nodes, self.pivot, self.kernel = nodes, pivot, KERNEL if kernel is None else kernel
-        self.size = NAMED + 3 * len(nodes)
+        self.size = NAMED + 3 * len(nodes) + 12
         lower = np.linalg.cholesky(self._bumps(nodes) + 1e-3 * np.eye(len(nodes)))
         self._whiten = solve_triangular(lower, np.eye(len(nodes)), lower=True).T
         error_mm = equipment.calibration_error_mm
@@ -83,6 +91,7 @@ class Model:
         self.mean[LAG], self.spread[LAG] = lag
         self.mean[PRESS], self.spread[PRESS] = _PRESS_MM
         self.spread[STRETCH], self.spread[WIDTHS] = _STRETCH, _WIDTHS_MM
+        self.mean[WAY], self.spread[ORIGIN], self.spread[WAY] = USUAL_WAY, _ORIGIN, _WAY
 
     def basis(self, points: Array) -> Array:
         """How far each weight moves each point, (n, k), along the axis that it belongs to."""
@@ -113,6 +122,16 @@ def control_points(anatomy: Anatomy) -> Array:
     return np.round(nodes, 1)
 
 
+class _Solution(NamedTuple):
+    mean: Array
+    factor: tuple[Array, bool]
+    spread: Array
+    along: Array
+    narrowing: float
+    shown_scale: tuple[float, float]
+    """The scale's mean and variance under the wide prior alone."""
+
+
 @dataclass(frozen=True, eq=False)
 class Posterior:
     """The belief in the unknowns after some frames.
@@ -137,7 +156,7 @@ class Posterior:
 
     @property
     def mean(self) -> Array:
-        return self._solved[0]
+        return self._solved.mean
 
     @cached_property
     def shape(self) -> Shape:
@@ -145,12 +164,12 @@ class Posterior:
 
     @cached_property
     def covariance(self) -> Array:
-        _, factor, spread, along, narrowing = self._solved
+        _, factor, spread, along, narrowing, _ = self._solved
         covariance = cho_solve(factor, np.diag(spread), check_finite=False) * spread[:, None]
         return covariance + narrowing * np.outer(along, along)
 
     @cached_property
-    def _solved(self) -> tuple[Array, tuple[Array, bool], Array, Array, float]:
+    def _solved(self) -> _Solution:
         """Solved with the wide prior on the scale, and then moved to the mixture of both."""
         model, spread = self.model, self.model.spread.copy()
         scales = np.array([spread[SCALE], np.hypot(spread[SCALE], _BLUNDER_SCALE)])
@@ -169,12 +188,23 @@ class Posterior:
         mixed = shares @ means
         narrowing = shares @ (variances + (means - mixed) ** 2) - variance
         along = column / variance
-        return model.mean + step + along * (mixed - mean), factor, spread, along, narrowing
+        solved = model.mean + step + along * (mixed - mean)
+        return _Solution(solved, factor, spread, along, narrowing, (mean, variance))
 
     @property
     def scale(self) -> float:
         """The true size of a pixel over the calibration's."""
         return 1 + float(self.mean[SCALE])
+
+    @cached_property
+    def unexplained_scale(self) -> float:
+        """By how much the images ask for another `scale`, beyond what chance explains.
+
+        A fan from one spot can hardly tell a wrong scale from a liver that has changed in size, and
+        `scale` then sides with the calibration. This is what it may be off by if that is wrong.
+        """
+        shown, variance = self._solved.shown_scale
+        return max((shown - self.mean[SCALE]) ** 2 - variance, 0) ** 0.5
 
     @cached_property
     def lag_ms(self) -> float | None:
@@ -192,6 +222,27 @@ class Posterior:
         evidence = self.evidence - gain @ known
         information[unknowns] = information[:, unknowns] = evidence[unknowns] = 0
         return Posterior(model or self.model, information, evidence)
+
+    @property
+    def placed(self) -> bool:
+        """Whether any frame has shown where the path lies."""
+        return bool(self.evidence[ORIGIN].any())
+
+    @cached_property
+    def path(self) -> BreathPath:
+        return BreathPath(self.mean[ORIGIN], self.mean[WAY], self.covariance[WAY, WAY])
+
+    def moved_to(self, motion: Array) -> "Posterior":
+        """For a patient who has moved, so that the path now lies somewhere near this motion."""
+        model = copy(self.model)
+        model.mean = model.mean.copy()
+        model.mean[ORIGIN] = motion
+        return self.forgetting(list(range(model.size)[ORIGIN]), model)
+
+    def rebased(self, motion: Array) -> "Posterior":
+        """For motions that are counted from this small one."""
+        change = motion - motion[5] * self.mean[WAY]
+        return replace(self, evidence=self.evidence - self.information[:, ORIGIN] @ change)
 
     def recalibration(self, view: View) -> Array:
         """The correction to a view's pose, as a 4×4 matrix in the reference frame."""
