@@ -87,7 +87,7 @@ def test_frames_that_touch_nothing_teach_nothing(anatomy, sweep):
 
 
 def test_a_rigid_start_learns_the_shape_as_it_goes(case):
-    estimates = tracked(case, case.result.registration.ct_from_reference, 70)
+    estimates = tracked(case, case.result.registration.ct_from_reference.copy(), 70)
     assert errors(case, estimates[55:]).mean() < 0.7 * errors(case, estimates[:2]).mean()
     first, last = (np.mean([t.error_mm for t in estimates[n].targets]) for n in (0, -1))
     assert last < first

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from intraop import Anatomy, Frame, InputError, LiverTracker, register_sweep
+from intraop.geometry import Registration
 from intraop.geometry.transforms import apply
 from intraop.liver import Sweep, compound
 from intraop.simulate.ultrasound import generate_liver
@@ -13,11 +14,14 @@ def test_a_sweep_is_placed_with_no_start(anatomy, exam, sweep):
     registration = register_sweep(sweep, anatomy)
     assert registration.ok
     assert exam.sweep_error_mm(registration.ct_from_reference) < 1.5
-    whole, matrix = (
-        LiverTracker(anatomy, start, targets=exam.target).update(exam.frames[0]).targets[0]
-        for start in (registration, registration.ct_from_reference)
+    pose = registration.ct_from_reference
+    whole, own, copied, computed = (
+        LiverTracker(anatomy, start, targets=exam.target).update(exam.frames[0]).targets[0].error_mm
+        for start in (registration, pose, pose.copy(), np.eye(4) @ pose)
     )
-    assert matrix.error_mm == whole.error_mm  # The matrix has brought the deformation along.
+    assert own == whole < copied == computed  # Only its own matrix brings the deformation along.
+    pose[:3, 3] += 1
+    assert Registration.of(pose).warp is None
 
 
 def test_another_patient_is_not_ok(sweep):

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from intraop.liver.features import Features, Observation
 from intraop.liver.match import Match
 from intraop.liver.scoring import frame_probability, surprise, sweep_probability, vessel_amount
 from intraop.liver.search import FrameSearch, LocalSearch
-from intraop.liver.search.default_sweep import measured
+from intraop.liver.search.default_sweep import measured, refitted
 from intraop.liver.search.ranking import CHANCE, apart_mm
 from intraop.liver.search.refine import Prior
 from intraop.liver.state import (
@@ -103,11 +104,11 @@ class Follower:
     def __init__(
         self, anatomy: Anatomy, search: LocalSearch, start: Array, known: Posterior
     ) -> None:
-        self._search, self._keyframes = search, Keyframes(anatomy, start, known)
+        self._search, self._keyframes = search, Keyframes(partial(refitted, anatomy), start, known)
         self._breathing, self._machine = BreathingModel(), StateMachine()
         self._home, self._on_path = np.zeros(6), _ALL
         self._usual_score, self._registered = 0.0, bool(known.evidence.any())
-        self._anatomy, self._confirmed = anatomy, self._registered
+        self._anatomy, self._confirmed, self._known = anatomy, self._registered, known
         self._adopt(known, np.zeros(6))
 
     def predicted(self, time_s: float, reason: str | None = None) -> Belief:
@@ -129,11 +130,9 @@ class Follower:
         if amount > _SEARCHABLE and (slipped or machine.phase != Phase.FOLLOWING):
             match, probability = self._look_everywhere(time_s, features, match, probability)
         machine.measured(time_s, probability, amount)
-        if not self._confirmed and machine.phase == Phase.FOLLOWING:
-            self._confirmed = True
-            self._keyframes.begin_again(self.posterior)
-        elif (
-            not self._confirmed
+        self._confirmed |= machine.phase == Phase.FOLLOWING
+        if (
+            not self._registered
             and amount > _SEARCHABLE
             and surprise(match.motion, self._home) < _BREATH
         ):
@@ -200,7 +199,8 @@ class Follower:
         if chance > 0.8 and log_odds(chance) > log_odds(probability) + LIMITS.jump:
             doubt = inverse(far.information + inverse(ANY_BREATH)) + _MISFIT
             if self._breathing.restart(time_s, far.motion, doubt):
-                self._adopt(self.posterior.moved_to(far.motion), np.zeros(6))
+                known = self.posterior if self._registered else self._known
+                self._adopt(known.moved_to(far.motion), np.zeros(6))
                 self._keyframes.begin_again(self.posterior)
             self._machine.jumped()
             return self._search.near(features, self._prior(time_s)), chance

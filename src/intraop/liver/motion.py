@@ -11,6 +11,7 @@ from intraop.geometry.sampling import mapped
 USUAL_WAY = np.array([0, 0, 0, 0, 0.3, 1.0])
 """The motion for each millimetre that a breath moves the liver toward the head."""
 _SMOOTH_S = 1.0
+_PERIOD_S, _RHYTHM_S, _RHYTHM_SHARE = 4.2, 2.8, 0.8
 _LEAST_SWING_MM, _ANY_DEPTH_MM = 0.5, 30.0
 _ASIDE = np.array([0.001, 0.001, 0.001, 1.0, 1.0, 1.0])
 _JITTER = np.array([0.001, 0.001, 0.001, 0.35, 0.35, 0.35])
@@ -51,12 +52,16 @@ def motion_covariance(times_s: Array, motions: Array, way: Array, drift: Array |
     apart = np.abs(times_s[:, None] - times_s) * 5**0.5 / _SMOOTH_S
     smooth = (1 + apart + apart**2 / 3) * np.exp(-apart)  # Matérn 5/2.
     along = np.outer(way, way)
-    smoothly = swing_mm**2 * along + np.diag((_ASIDE * (0.1 + 0.055 * swing_mm)) ** 2)
+    aside = np.diag((_ASIDE * (0.1 + 0.055 * swing_mm)) ** 2)
+    gaps_s = times_s[:, None] - times_s
+    # Breaths come and go, so that a slow trend over the sweep is the liver's shape, and no breath.
+    rhythm = np.cos(2 * np.pi * gaps_s / _PERIOD_S) * np.exp(-((gaps_s / _RHYTHM_S) ** 2) / 2)
+    breathing = _RHYTHM_SHARE * rhythm + (1 - _RHYTHM_SHARE) * smooth
     always = _ANY_DEPTH_MM**2 * along
     if drift is not None:
         always += np.diag(_DRIFT**2 + drift**2)
-    in_time = [smooth, np.eye(len(smooth)), np.ones_like(smooth)]
-    in_space = [smoothly, np.diag(_JITTER**2), always]
+    in_time = [breathing, smooth, np.eye(len(smooth)), np.ones_like(smooth)]
+    in_space = [swing_mm**2 * along, aside, np.diag(_JITTER**2), always]
     covariance = np.tensordot(np.array(in_time), np.array(in_space), (0, 0))
     return covariance.transpose(0, 2, 1, 3).reshape(motions.size, -1)
 

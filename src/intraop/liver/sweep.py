@@ -3,10 +3,8 @@
 import os
 from collections.abc import Iterable
 from dataclasses import replace
-from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from intraop.errors import InputError
 from intraop.geometry import Array, Device, Frame, Method, Registration, Volume
@@ -30,7 +28,6 @@ LEAST_VESSEL_MM = 400.0
 _SURE = 0.8
 _MOST_SCALE = 0.08
 """A calibration that is further off belongs to another depth setting."""
-_LATEST: WeakKeyDictionary[Anatomy, Registration] = WeakKeyDictionary()
 
 
 class Sweep:
@@ -167,22 +164,7 @@ def register_sweep(
     if not registration.ok and sweep.check.left_out:
         reason = f"{registration.reason} Frames were left out: {sweep.check.left_out}"
         return replace(registration, reason=reason)
-    registration = replace(registration, setup=sweep.check.setup)
-    if registration.ok:
-        _LATEST[anatomy] = registration
-    return registration
-
-
-def as_registration(ct_from_reference: ArrayLike, anatomy: Anatomy) -> Registration:
-    """A matrix as a start. That of the anatomy's latest registration stands for the whole of it."""
-    pose, latest = np.array(ct_from_reference, dtype=float), _LATEST.get(anatomy)
-    if (
-        latest
-        and latest.ct_from_reference is not None
-        and np.array_equal(latest.ct_from_reference, pose)
-    ):
-        return latest
-    return Registration(True, 1.0, pose)
+    return replace(registration, setup=sweep.check.setup)
 
 
 def judged(placement: Placement, probe: Equipment) -> Registration:

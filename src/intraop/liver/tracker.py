@@ -42,7 +42,6 @@ from intraop.liver.segment import Segmenter
 from intraop.liver.split_screen import TrackedSide
 from intraop.liver.state import Verdict, verdict
 from intraop.liver.stream import UNTIMED_STEP_S, Admission, StreamCheck
-from intraop.liver.sweep import as_registration
 from intraop.liver.targets import target_points
 from intraop.liver.warm_up import compile_kernels
 
@@ -62,8 +61,8 @@ class LiverTracker:
         The liver and its vessels in the CT.
     start
         What `register_sweep` gave, or a 4×4 ``ct_from_reference`` at some point of the breath.
-        The matrix of this anatomy's latest registration brings its deformation along. With any
-        other, the deformation is learned from the tracked frames alone, which is less accurate.
+        A registration's own matrix brings its deformation along. With any other, the deformation
+        is learned from the tracked frames alone, which is less accurate.
     method
         ``"paper"`` is Wei et al.'s: shifts only, by gradient orientation. It needs the CT.
     independent
@@ -104,8 +103,7 @@ class LiverTracker:
         model: str | os.PathLike[str] | None = None,
         device: Device = "cpu",
     ) -> None:
-        if not isinstance(start, Registration):
-            start = as_registration(start, anatomy)
+        start = Registration.of(start)
         if not start.ok or start.ct_from_reference is None:
             raise InputError(f"A registration that failed cannot be the start. {start.reason}")
         self._searches, self._setup, self._lag_ms = searches(method), start.setup, lag_ms

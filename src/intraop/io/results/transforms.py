@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from intraop.errors import InputError
@@ -42,7 +43,7 @@ def read_start(start: PathLike | Registration | ArrayLike) -> Registration:
         path = Path(start, "registration.json") if Path(start).is_dir() else Path(start)
         if format_of(path) is Format.JSON:
             return read_registration(path)
-    return Registration(True, 1.0, matrix)
+    return Registration.of(start if isinstance(start, np.ndarray) else matrix)
 
 
 def _in_file(path: Path) -> Array:

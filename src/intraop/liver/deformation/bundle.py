@@ -39,7 +39,7 @@ from intraop.liver.motion import motion_covariance, motion_slopes, moved
 _CELL_MM = 12.0
 _SWELLING = 0.03
 """The standard deviation of the change in size, since the CT, of all the tissue that is seen."""
-_CELL_ERROR_MM = np.array([[0.45, 0.45, 0.45, 1.2], [0.45, 0.45, 0.45, 3.0]])
+_CELL_ERROR_MM = np.array([[0.45, 0.45, 0.45, 1.2], [0.45, 0.45, 0.45, 6.0]])
 """Standard deviations of a cell's offset along each axis, and of its width: for vessels, and
 for the liver's surface."""
 

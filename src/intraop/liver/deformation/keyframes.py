@@ -1,5 +1,6 @@
 """Refines the belief while tracking, from a bounded set of frames that differ most."""
 
+from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
 
@@ -7,8 +8,7 @@ import numpy as np
 
 from intraop.geometry import Array
 from intraop.geometry.transforms import apply
-from intraop.liver.anatomy import Anatomy
-from intraop.liver.deformation.bundle import Bundle, adjust
+from intraop.liver.deformation.bundle import Bundle
 from intraop.liver.deformation.model import Posterior
 from intraop.liver.deformation.views import View
 from intraop.liver.motion import moved
@@ -35,10 +35,11 @@ class Keyframes:
     """Once the set is full, a frame gets in only if it differs more than its two closest do.
 
     So refits grow rare while the probe stays in one place, and start again when it moves on.
+    ``fit`` refines a bundle of them.
     """
 
-    def __init__(self, anatomy: Anatomy, start: Array, known: Posterior) -> None:
-        self._anatomy, self._start = anatomy, start
+    def __init__(self, fit: Callable[[Bundle], Bundle], start: Array, known: Posterior) -> None:
+        self._fit, self._start = fit, start
         self.begin_again(known)
 
     def begin_again(self, known: Posterior) -> None:
@@ -70,12 +71,12 @@ class Keyframes:
         self._views, self._marks = [views[n] for n in kept], marks[kept]
         self._motions = np.vstack([self._motions, motion])[kept]
         self._new += 1
-        # With nothing known the first refits come soon, and then each time the set has doubled.
-        fresh = not self._known.evidence.any()
-        if self._new >= min(max(len(kept) / 2, 1 if fresh else 6), _MOST_NEW):
+        # With nothing known the first refits come soon, and then each time the set has grown by
+        # half. After a sweep, it must have doubled.
+        due = max(len(kept) / 2, 6) if self._known.evidence.any() else len(kept) / 3
+        if self._new >= min(due, _MOST_NEW):
             bundle = Bundle(self._views, self._start, self._motions, self._known, self._posterior)
-            rounds = (4.0, 3.0, 2.2, 1.7) if fresh else (2.2, 1.7)
-            self._running = in_background(self._refitted, bundle, rounds)
+            self._running = in_background(self._refitted, bundle)
             self._new = self._waited = 0
 
     def refit(self) -> Refit | None:
@@ -88,7 +89,7 @@ class Keyframes:
         self._motions, self._posterior = bundle.motions, bundle.posterior
         return Refit(bundle, change)
 
-    def _refitted(self, bundle: Bundle, rounds: tuple[float, ...]) -> Bundle:
-        bundle = adjust(self._anatomy, bundle, rounds)
+    def _refitted(self, bundle: Bundle) -> Bundle:
+        bundle = self._fit(bundle)
         _ = bundle.posterior.covariance, bundle.posterior.shape.field  # Not in a frame's time.
         return bundle

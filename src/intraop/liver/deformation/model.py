@@ -263,7 +263,8 @@ class Posterior:
         vessels, surface, cells = (
             all_unpressed(*steps, rows) for rows in (seen.vessels, seen.surface, seen.cells)
         )
-        surface[:, POINT] -= self.mean[WIDTHS.stop - 1] * surface[:, NORMAL]
+        for outline, width_mm in zip((vessels, surface), self.mean[WIDTHS], strict=True):
+            outline[:, POINT] -= width_mm * outline[:, NORMAL]
         return Features(vessels, surface, cells, seen.beam)
 
     @cached_property

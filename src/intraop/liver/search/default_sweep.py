@@ -14,11 +14,11 @@ from intraop.geometry import Array, Device
 from intraop.geometry.transforms import apply, fit_rigid, rigid
 from intraop.liver.anatomy import Anatomy
 from intraop.liver.deformation.bundle import Bundle, adjust
-from intraop.liver.deformation.model import Equipment, Model, control_points
+from intraop.liver.deformation.model import ORIGIN, Equipment, Model, control_points
 from intraop.liver.deformation.views import View
 from intraop.liver.features import POINT, Features
 from intraop.liver.match import Match
-from intraop.liver.motion import USUAL_WAY
+from intraop.liver.motion import USUAL_WAY, moved
 from intraop.liver.scoring import sweep_probability
 from intraop.liver.search.breath import Breaths
 from intraop.liver.search.ranking import CHANCE, apart_mm, best_match, finalists, scale_gain, scores
@@ -33,6 +33,7 @@ _CANDIDATES, _FINALISTS, _BENT = 600, 40, 3
 _RIVAL_MM = 16.0
 _VIEWS, _EACH_VIEW = 56, (160, 40, 300)
 _TRIAL_ROUNDS, _LAST_ROUNDS = (5.0, 3.5, 2.5, 2.0), (2.5, 2.0, 1.7, 1.7)
+_REFIT_ROUNDS = (2.2, 1.7)
 _WHOLE = (6000, 1500, 20000)
 _USUAL_BEAM = np.array([0.6, 0.75, 0.28])
 _ANY_POSE = np.diag(np.square([0.3, 0.3, 0.3, 30.0, 30.0, 30.0]))
@@ -112,6 +113,23 @@ class _Trials:
         bundle = Bundle(self._views, pose, np.outer(breaths_mm, USUAL_WAY), prior, prior)
         bundle = adjust(self._anatomy, bundle, _TRIAL_ROUNDS)
         return measured(self._anatomy, bundle), bundle
+
+
+def refitted(anatomy: Anatomy, bundle: Bundle) -> Bundle:
+    """Refine a bundle of tracked frames.
+
+    With no sweep behind them, the first frames may have been matched at a wrong depth of breath,
+    and a shape that is bent to those would keep them there. So the frames are also fitted afresh,
+    as a sweep is, and the better fit is taken.
+    """
+    continued, known = adjust(anatomy, bundle, _REFIT_ROUNDS), bundle.known
+    if known.evidence.any():
+        return continued
+    origin = known.mean[ORIGIN]
+    pose = moved(bundle.base, known.model.pivot, origin)
+    motions = origin + np.outer(Breaths(bundle.views).undone(anatomy, pose)[0], USUAL_WAY)
+    afresh = adjust(anatomy, replace(bundle, motions=motions, posterior=known), _TRIAL_ROUNDS)
+    return max(continued, afresh, key=lambda each: measured(anatomy, each).score)
 
 
 def measured(anatomy: Anatomy, bundle: Bundle) -> Match:
