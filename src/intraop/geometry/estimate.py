@@ -236,7 +236,8 @@ class Registration(_Alignment):
         How much later the video is stamped than the tracker. ``None`` if the probe's motion did not
         reveal it.
     scale
-        The true size of a pixel over the calibration's, as far as the images reveal it.
+        The true size of a pixel over the calibration's. ``None`` if the probe did not slide far
+        enough to reveal it.
     equations
         The matrix and right-hand side of the fit's normal equations. From them a tracker knows
         which parts of the liver have been seen, and goes on refining.

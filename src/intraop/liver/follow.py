@@ -119,7 +119,7 @@ class Follower:
 
     def update(self, view: View, observation: Observation) -> Belief:
         time_s = view.time_s
-        if refit := self._keyframes.refit():
+        if refit := self._keyframes.refit(time_s):
             self._consider(refit)
         machine = self._machine
         prior = self._prior(time_s)

@@ -195,7 +195,7 @@ def judged(placement: Placement, probe: Equipment) -> Registration:
         match.pose,
         warp=belief.warp(bundle.views[len(bundle.views) // 2].probe, bundle.mean_pose, 0.0),
         lag_ms=belief.lag_ms,
-        scale=belief.scale,
+        scale=belief.revealed_scale,
         equations=(kept.information, kept.evidence),
     )
 

@@ -230,7 +230,7 @@ class LiverTracker:
         else:
             warp = posterior.warp(view.probe, pose, belief.breath_mm)
             places = warp.to_reference(self._targets)
-            found = {"warp": warp, "lag_ms": posterior.lag_ms, "scale": posterior.scale}
+            found = {"warp": warp, "lag_ms": posterior.lag_ms, "scale": posterior.revealed_scale}
             found["ct_from_reference"] = (
                 warp.rigid_at(places[0], _TARGET_RADIUS_MM)
                 if len(places)

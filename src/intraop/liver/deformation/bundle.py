@@ -22,10 +22,10 @@ from intraop.liver.anatomy import Anatomy
 from intraop.liver.deformation.model import (
     ASPECT,
     NAMED,
+    SCALE,
     ORIGIN,
     PATH,
     PRESS,
-    SCALE,
     WAY,
     WEIGHTS,
     WIDTHS,
@@ -41,7 +41,7 @@ _SWELLING = 0.03
 """The standard deviation of the change in size, since the CT, of all the tissue that is seen."""
 _CELL_ERROR_MM = np.array([[0.45, 0.45, 0.45, 1.2], [0.45, 0.45, 0.45, 6.0]])
 """Standard deviations of a cell's offset along each axis, and of its width: for vessels, and
-for the liver's surface."""
+for the liver's surface, whose faults also reach over several cells."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,26 +114,38 @@ def adjust(anatomy: Anatomy, bundle: Bundle, rounds: Sequence[float] | Array) ->
     outlines = np.vstack([outline for part in parts for outline in part])
     probes = Probes.of(bundle.views)
     for scale_mm in rounds:
-        equations = _linearised(anatomy, bundle, probes, (outlines, frames, kinds), scale_mm)
-        bundle = _solved(bundle, *equations)
+        patches = _patches(anatomy, bundle, probes, (outlines, frames, kinds), scale_mm)
+        bundle = _solved(bundle, *_equations(bundle, probes, patches))
     return bundle
 
 
-def _linearised(
+@dataclass(frozen=True, eq=False)
+class _Patches:
+    """A patch is what one frame shows of one cell. Each has the ``products`` (5, 5) of its points'
+    slopes, as `_gaps` gives them, and its ``centre`` before the change of shape."""
+
+    frames: Array
+    cells: Array
+    centres: Array
+    products: Array
+    cell_kinds: Array
+
+    def cell_means(self, values: Array) -> Array:
+        """The mean over each cell's patches, by their weights."""
+        weights = self.products[:, 3, 3]
+        shares = weights / np.bincount(self.cells, weights)[self.cells]
+        return _sums(self.cells, len(self.cell_kinds), (shares * values.T).T)
+
+
+def _patches(
     anatomy: Anatomy,
     bundle: Bundle,
     probes: Probes,
     outlines: tuple[Array, Array, Array],
     scale_mm: float,
-) -> tuple[Array, ...]:
-    """The normal equations in three blocks: each cell's own, each cell's with the rest, and the
-    rest's. Then each cell's centre and kind.
-
-    The rest are the motions, the named unknowns and the right-hand side. Every unknown is taken to
-    move a cell as a whole, or a change of scale would pass for a change of the vessels' widths.
-    """
+) -> _Patches:
     belief, poses, breaths = bundle.posterior, bundle.poses, bundle.breaths_mm
-    vessels, liver, pivot = anatomy.vessel_distance, anatomy.liver_distance, belief.model.pivot
+    vessels, liver = anatomy.vessel_distance, anatomy.liver_distance
     placed, slopes, weights = _gaps(
         *outlines,
         np.array([belief.recalibration(view) for view in bundle.views]),
@@ -151,64 +163,86 @@ def _linearised(
         each[used] for each in (placed, slopes, weights, *outlines[1:])
     )
     keys, cells = np.unique((placed // _CELL_MM) @ (2, 2**16, 2**32) + kinds, return_inverse=True)
-    kinds = (keys % 2).astype(int)
-    centres = _sums(cells, len(keys), weights[:, None] * placed)
-    centres /= np.bincount(cells, weights)[:, None]
-
-    # A group is what one frame shows of one cell.
     groups, members = np.unique(cells * len(poses) + frames, return_inverse=True)
     cells, frames = np.divmod(groups, len(poses))
+    centres = _sums(members, len(groups), weights[:, None] * placed)
+    centres /= np.bincount(members, weights)[:, None]
     products = _sums(members, len(groups), np.einsum("n,na,nb->nab", weights, slopes, slopes))
-    turns, levers = poses[frames, :3, :3], centres[cells] - (poses @ np.r_[pivot, 1])[frames, :3]
+    return _Patches(frames, cells, centres, products, (keys % 2).astype(int))
+
+
+def _equations(bundle: Bundle, probes: Probes, patches: _Patches) -> tuple[Array, Array]:
+    """The normal equations with the cells eliminated, and how the shape swells what is seen.
+
+    They are in the order of the motions, the named unknowns, the right-hand side and the shape.
+    Every unknown moves a cell as a whole, or a change of scale would pass for a change of the
+    vessels' widths. Only the shape's shift toward the head also differs between the image planes
+    that cross one cell, or a shear along the sweep would pass for the breath.
+    """
+    model, count = bundle.posterior.model, bundle.motions.size
+    frames, cells, centres, products, kinds = vars(patches).values()
+    middles = patches.cell_means(centres)
+    normals = (bundle.poses @ probes.poses)[frames, :3, 2]
+    offsets = ((centres - middles[cells]) * normals).sum(axis=1, keepdims=True) * normals
+    basis = model.basis(middles)
+    bases = [basis[cells]] * 2 + [model.basis(middles[cells] + offsets)]
+    moves = _moves(bundle, probes, patches, middles[cells])
+    weighted, size = products @ moves, count + NAMED + 1 + 3 * len(model.nodes)
+    each, rest = np.arange(count).reshape(-1, 6), slice(count, count + NAMED + 1)
+    axes = [
+        slice(start, start + len(model.nodes))
+        for start in range(size)[rest.stop :: len(model.nodes)]
+    ]
+
+    system, shared = np.zeros((size, size)), np.zeros((len(kinds), 4, size))
+    blocks = _sums(frames, len(each), moves.transpose(0, 2, 1) @ weighted)
+    system[each[..., None], each[:, None]] = blocks[:, :6, :6]
+    system[:count, rest] = blocks[:, :6, 6:].reshape(count, -1)
+    system[rest, rest] = blocks[:, 6:, 6:].sum(axis=0)
+    shared[cells[:, None], :, each[frames]] = weighted[:, :4, :6].transpose(0, 2, 1)
+    shared[..., rest] = _sums(cells, len(kinds), weighted[:, :4, 6:])
+    for a, axis in enumerate(axes):
+        by_frame = _outer_sums(frames, len(each), weighted[:, a, :6], bases[a])
+        system[:count, axis] = by_frame.reshape(count, -1)
+        system[rest, axis] = weighted[:, a, 6:].T @ bases[a]
+        for b in range(a + 1):
+            system[axes[b], axis] = bases[b].T @ (products[:, a, b, None] * bases[a])
+        shared[..., axis] = _outer_sums(cells, len(kinds), products[:, :4, a], bases[a])
+    system = np.triu(system) + np.triu(system, 1).T
+
+    own = _sums(cells, len(kinds), products[:, :4, :4])
+    own += _CELL_ERROR_MM[kinds, None] ** -2 * np.eye(4)
+    whitened = (np.linalg.inv(np.linalg.cholesky(own)) @ shared).reshape(-1, size)
+    spokes = middles - middles.sum(axis=0) / max(len(middles), 1)
+    swelling = (spokes.T @ basis).ravel() / ((spokes**2).sum() + _CELL_MM**2)
+    return system - whitened.T @ whitened, swelling
+
+
+def _moves(bundle: Bundle, probes: Probes, patches: _Patches, middles: Array) -> Array:
+    """For each patch: how its frame's motion, the named unknowns and the right-hand side change
+    its place, its width and its distance, (n, 5, 26)."""
+    poses, pivot = bundle.poses, bundle.posterior.model.pivot
+    frames, cells = patches.frames, patches.cells
+    turns, levers = poses[frames, :3, :3], middles - (poses @ np.r_[pivot, 1])[frames, :3]
     points = pivot + np.einsum("nij,ni->nj", turns, levers)
-    moves = np.zeros((len(groups), 5, 6 + NAMED + 1))
-    moves[:, :3, :6] = motion_slopes(levers)
-    moves[:, :3, 6 : 6 + PRESS.stop] = turns @ sensitivities(probes, breaths, frames, points, pivot)
-    amounts = products[:, 3:4, 3:4]
-
-    def in_cell(values: Array) -> Array:
-        return (_sums(cells, len(keys), amounts * values) / _sums(cells, len(keys), amounts))[cells]
-
+    named = turns @ sensitivities(probes, bundle.breaths_mm, frames, points, pivot)
     # Two frames of one cell tell the scale only by how far the probe slid within the image plane.
     faces, planes = probes.poses[frames, :3, 3:], probes.poses[frames, :3, :2]
-    slid = turns @ planes @ planes.transpose(0, 2, 1) @ (in_cell(faces) - faces)
-    moves[..., 6 + SCALE : 6 + ASPECT + 1] = in_cell(moves[..., 6 + SCALE : 6 + ASPECT + 1])
-    moves[:, :3, 6 + SCALE] += slid[..., 0]
-    moves[np.arange(len(groups)), 3, 6 + WIDTHS.start + kinds[cells]] = moves[:, 4, -1] = 1
-    weighted, count = products @ moves, bundle.motions.size
-    shared = np.zeros((len(keys), 4, count + NAMED + 1))
-    columns = 6 * frames[:, None] + np.arange(6)
-    shared[cells[:, None], :, columns] = weighted[:, :4, :6].transpose(0, 2, 1)
-    shared[..., count:] = _sums(cells, len(keys), weighted[:, :4, 6:])
-    blocks = _sums(frames, len(poses), moves.transpose(0, 2, 1) @ weighted)
-    system, each = np.zeros((shared.shape[-1],) * 2), np.arange(count).reshape(-1, 6)
-    system[each[..., None], each[:, None]] = blocks[:, :6, :6]
-    system[count:, count:] = blocks[:, 6:, 6:].sum(axis=0)
-    system[:count, count:] = blocks[:, :6, 6:].reshape(count, -1)
-    system[count:, :count] = system[:count, count:].T
-    return _sums(cells, len(keys), products[:, :4, :4]), shared, system, centres, kinds
+    slid = turns @ planes @ planes.transpose(0, 2, 1) @ (patches.cell_means(faces)[cells] - faces)
+    named[..., SCALE : ASPECT + 1] = patches.cell_means(named[..., SCALE : ASPECT + 1])[cells]
+    named[..., SCALE] += slid[..., 0]
+    moves = np.zeros((len(frames), 5, 6 + NAMED + 1))
+    moves[:, :3, :6], moves[:, :3, 6 : 6 + PRESS.stop] = motion_slopes(levers), named
+    widths = 6 + WIDTHS.start + patches.cell_kinds[cells]
+    moves[np.arange(len(frames)), 3, widths] = moves[:, 4, -1] = 1
+    return moves
 
 
-def _solved(
-    bundle: Bundle, own: Array, shared: Array, system: Array, centres: Array, kinds: Array
-) -> Bundle:
+def _solved(bundle: Bundle, system: Array, swelling: Array) -> Bundle:
     belief, model, count = bundle.posterior, bundle.posterior.model, bundle.motions.size
-    # Eliminate the cells. What a cell's offset keeps of its equations passes to the shape.
-    tight = _CELL_ERROR_MM[kinds, None] ** -2 * np.eye(4)
-    halves = np.linalg.inv(np.linalg.cholesky(own + tight))
-    whitened = halves @ shared
-    flat = whitened.reshape(-1, len(system))
-    system -= flat.T @ flat
-    passed = (halves @ tight)[..., :3].transpose(0, 2, 1)
-    stiffness = tight[:, :3, :3] - passed @ passed.transpose(0, 2, 1)
-    basis = model.basis(centres)
-    coupling = (basis.T @ (passed @ whitened).transpose(1, 0, 2)).reshape(-1, len(system))
-    blocks = {
-        (a, b): basis.T @ (stiffness[:, a, b, None] * basis) for a in range(3) for b in range(a + 1)
-    }
-    bending = np.block([[blocks[max(a, b), min(a, b)] for b in range(3)] for a in range(3)])
-
-    # Eliminate the motions. The last column of `system` and `coupling` is the right-hand side.
+    side = count + NAMED
+    fitted = np.delete(np.arange(count, len(system)), NAMED)
+    # Eliminate the motions.
     times = np.array([view.time_s for view in bundle.views])
     way, breaths = belief.mean[WAY], bundle.breaths_mm[:, None]
     swings = bundle.motions - belief.mean[ORIGIN]
@@ -217,24 +251,19 @@ def _solved(
     by_path = np.kron(np.hstack([np.ones_like(breaths), breaths]), np.eye(6))
     tied = precision @ by_path
     lower = cholesky(system[:count, :count] + precision, lower=True, check_finite=False)
-    sides = np.hstack([system[:count, count:-1], coupling[:, :count].T, -tied, system[:count, -1:]])
+    sides = np.hstack([system[:count, fitted], -tied, system[:count, side, None]])
     sides[:, -1] -= precision @ swings.ravel()
     sides = solve_triangular(lower, sides, lower=True, check_finite=False)
     information = -sides[:, :-1].T @ sides[:, :-1]
-    information[:NAMED, :NAMED] += system[count:-1, count:-1]
-    information[WEIGHTS, :NAMED] += coupling[:, count:-1]
-    information[:NAMED, WEIGHTS] += coupling[:, count:-1].T
-    information[WEIGHTS, WEIGHTS] += bending
+    information[: PATH.start, : PATH.start] += system[np.ix_(fitted, fitted)]
     information[PATH, PATH] += by_path.T @ tied
-    evidence = np.r_[system[count:-1, -1], coupling[:, -1], swings.ravel() @ tied]
+    evidence = np.r_[system[fitted, side], swings.ravel() @ tied]
     evidence += information @ belief.mean - sides[:, :-1].T @ sides[:, -1]
 
     known = bundle.known
-    if not known.evidence.any() and len(centres):
+    if not known.evidence.any():
         # Tissue keeps its volume, which helps to tell the scale. Only the first fit says so.
-        spokes = centres - centres.mean(axis=0)
-        swelling = (spokes.T @ basis).ravel() / ((spokes**2).sum() + _CELL_MM**2) / _SWELLING
-        information[WEIGHTS, WEIGHTS] += np.outer(swelling, swelling)
+        information[WEIGHTS, WEIGHTS] += np.outer(swelling, swelling) / _SWELLING**2
     posterior = Posterior(model, known.information + information, known.evidence + evidence)
     rest = sides[:, -1] - sides[:, :-1] @ (posterior.mean - belief.mean)
     steps = solve_triangular(lower, rest, lower=True, trans="T", check_finite=False)
@@ -245,10 +274,17 @@ def _solved(
 
 def _sums(labels: Array, count: int, values: Array) -> Array:
     """The sum of the rows of ``values`` that have each label."""
-    size = len(labels)
-    members = csc_array((np.ones(size), labels, np.arange(size + 1)), (count, size))
-    flat = values.reshape(size, np.prod(values.shape[1:]))
-    return (members @ flat).reshape(count, *values.shape[1:])
+    flat = values.reshape(len(labels), np.prod(values.shape[1:]))
+    sums = _outer_sums(labels, count, np.ones((len(labels), 1)), flat)
+    return sums.reshape(count, *values.shape[1:])
+
+
+def _outer_sums(labels: Array, count: int, left: Array, right: Array) -> Array:
+    """The same for the outer products of the rows of ``left`` and ``right``."""
+    size, each = left.shape
+    rows, starts = (each * labels[:, None] + np.arange(each)).ravel(), each * np.arange(size + 1)
+    members = csc_array((left.ravel(), rows, starts), (each * count, size))
+    return (members @ right).reshape(count, each, right.shape[1])
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")

@@ -16,8 +16,9 @@ from intraop.liver.deformation.model import (
 from intraop.liver.deformation.views import Probes, View
 from intraop.liver.motion import motion_slopes
 
-_FIT, _SHAPE, _FLOOR_MM = 0.7, 0.7, 0.3
-"""Factors on two of the variances, and what none covers. They were chosen on simulated exams."""
+_FIT, _FLOOR_MM = 0.3, 0.3
+"""The share of the fit's variance that the shape's does not already hold, and what none covers.
+They were chosen on simulated exams."""
 _SCALE_CENTRE_MM = 40.0
 """No image shows the point about which a calibration's scale is wrong."""
 
@@ -70,7 +71,7 @@ def shared_variances(
     depths = ((points - view.probe[:3, 3]) ** 2).sum(axis=1)
     calibration += posterior.unexplained_scale**2 * depths
     # The fit can't be trusted to have lessened the error that the user has stated.
-    return _SHAPE * shape + np.maximum(calibration, model.calibration_error_mm**2)
+    return shape + np.maximum(calibration, model.calibration_error_mm**2)
 
 
 def error_mm(shared: Array, covariance: Array, levers: Array) -> Array:

@@ -19,8 +19,9 @@ _NOVEL_MM, _APART_S = 3.0, 0.19
 _CORNERS = np.array([[0.0, 20, 0], [-50, 110, 0], [50, 110, 0]])
 _LAG_S = 0.3
 """Views also differ by how far the probe moves in this time, which is what reveals the lag."""
-_PATIENCE = 4
-"""A refit runs beside this many frames, and is then waited for. So timing changes no result."""
+_PATIENCE_S = 0.39
+"""A refit runs beside this much of the stream, and is then waited for. So timing changes no
+result."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +48,7 @@ class Keyframes:
         self._known = self._posterior = known
         self._views: list[View] = []
         self._motions, self._marks = np.zeros((0, 6)), np.zeros((0, 21))
-        self._new = self._waited = 0
+        self._new = 0
         self._offered_s = -np.inf
         self._running: Future[Bundle] | None = None
 
@@ -77,12 +78,11 @@ class Keyframes:
         if self._new >= min(due, _MOST_NEW):
             bundle = Bundle(self._views, self._start, self._motions, self._known, self._posterior)
             self._running = in_background(self._refitted, bundle)
-            self._new = self._waited = 0
+            self._new = 0
 
-    def refit(self) -> Refit | None:
+    def refit(self, time_s: float) -> Refit | None:
         """Ask once a frame."""
-        self._waited += 1
-        if self._running is None or self._waited < _PATIENCE:
+        if self._running is None or abs(time_s - self._offered_s) < _PATIENCE_S:
             return None
         bundle, self._running = self._running.result(), None
         change = (bundle.motions - self._motions)[-4:].mean(axis=0)

@@ -45,6 +45,7 @@ _PER_CALIBRATION_MM = np.array([0.36] * 3 + [0.005] * 3 + [0.0045, 0.004])
 """Standard deviations of `SHIFT` to `ASPECT`, for each millimetre of the calibration's error."""
 _BLUNDER_SHARE, _BLUNDER_SCALE = 0.05, 0.05
 """Now and then a scale is off by several percent, as with another speed of sound."""
+_KNOWN_SCALE = 0.015
 _LAG_S, _KNOWN_LAG_S = (0.05, 0.07), 0.035
 _PRESS_MM = ((3.0, 3.0), (3.0, 2.5))
 _STRETCH, _WIDTHS_MM = 0.012, (0.4, 1.0)
@@ -195,6 +196,11 @@ class Posterior:
     def scale(self) -> float:
         """The true size of a pixel over the calibration's."""
         return 1 + float(self.mean[SCALE])
+
+    @property
+    def revealed_scale(self) -> float | None:
+        """The `scale`, or ``None`` until the probe has slid far enough to check it."""
+        return self.scale if self._solved.shown_scale[1] < _KNOWN_SCALE**2 else None
 
     @cached_property
     def unexplained_scale(self) -> float:
