@@ -14,6 +14,7 @@ def test_a_sweep_is_placed_with_no_start(anatomy, exam, sweep):
     registration = register_sweep(sweep, anatomy)
     assert registration.ok
     assert exam.sweep_error_mm(registration.ct_from_reference) < 1.5
+    assert registration.scale is None  # A fan from one spot does not reveal it.
     pose = registration.ct_from_reference
     whole, own, copied, computed = (
         LiverTracker(anatomy, start, targets=exam.target).update(exam.frames[0]).targets[0].error_mm

@@ -25,8 +25,8 @@ def test_it_follows_breathing_and_locates_the_target(anatomy, exam, frames):
     estimates = track(anatomy, exam, frames[:50], targets=exam.target)
     assert np.mean([exam.error_mm(n, exam.sweep_truth) for n in range(50)]) > 5
     assert errors(exam, estimates).mean() < 1.2
-    assert statuses(estimates) == {"ok"}
-    for estimate, frame in zip(estimates, frames, strict=False):
+    assert statuses(estimates[4:]) == {"ok"}  # A bare matrix says nothing of the liver's shape.
+    for estimate, frame in zip(estimates[4:], frames[4:], strict=False):
         (target,) = estimate.targets
         true = apply(np.linalg.inv(exam.truth(frame.index)), exam.target)
         assert np.linalg.norm(target.reference_mm - true) < target.error_mm < 3.3

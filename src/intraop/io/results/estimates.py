@@ -58,7 +58,7 @@ def estimate_to_json(estimate: AnyEstimate) -> dict[str, Any]:
         line["points"] = estimate.curve and rounded(estimate.curve.points, 2)
         return line
     line["ct_from_reference"] = rounded(estimate.ct_from_reference, 8)
-    if estimate.scale is not None:
+    if estimate.warp is not None:
         line["lag_ms"], line["scale"] = rounded(estimate.lag_ms, 1), rounded(estimate.scale, 4)
     if estimate.targets:
         line["targets"] = [_figures(target, estimate.guided) for target in estimate.targets]

@@ -22,10 +22,10 @@ from intraop.liver.anatomy import Anatomy
 from intraop.liver.deformation.model import (
     ASPECT,
     NAMED,
-    SCALE,
     ORIGIN,
     PATH,
     PRESS,
+    SCALE,
     WAY,
     WEIGHTS,
     WIDTHS,
