@@ -89,7 +89,9 @@ def live(
     if tracker == "wire":
         run, options = inputs.xray(size[0]), ["--init", inputs.first_wire(size[0])]
     else:
-        run, options = inputs.breathing(size), [*inputs.anatomy(), "--start", inputs.start(size)]
+        swept = size == io.read(inputs.sweep()).size
+        start = ["--sweep", inputs.sweep()] if swept else ["--start", inputs.start(size)]
+        run, options = inputs.breathing(size), [*inputs.anatomy(), *start]
     with ExitStack() as stack:
         listener = stack.enter_context(socket.create_server((LOOPBACK, 0)))
         out = Path(stack.enter_context(tempfile.TemporaryDirectory()))

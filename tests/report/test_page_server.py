@@ -77,6 +77,14 @@ def test_a_browser_gets_only_the_newest_state_with_its_age(server):
             other.recv(30)
 
 
+def test_a_state_that_leaves_no_pause_is_still_shown_if_no_other_follows(server):
+    with opened(server) as browser:
+        ask(browser)
+        for number in (1, 2, 3):
+            server.post([number], time.perf_counter() - 5)
+            assert ask(browser)["state"] == [number]
+
+
 def test_a_browser_that_stops_reading_holds_up_nobody(server):
     stuck = socket.create_connection((server.url.hostname, server.url.port))
     with opened(server, sock=stuck, max_size=None, max_queue=1, close_timeout=0) as asleep:

@@ -2,7 +2,8 @@
 
 A browser asks for a state as it draws the last one. So nothing queues up for a slow one,
 and nothing is drawn for one that has gone. A state is encoded just after it was posted, in the
-pause before the session's next frame, so the two do not compete for Python's lock.
+pause before the session's next frame, so the two do not compete for Python's lock. Where
+that pause is too short, only every other state is encoded.
 """
 
 import asyncio
@@ -60,6 +61,7 @@ class PageServer(Generic[State]):
         self.address = f"http://{self._hosts[0]}{self._path}"
         self.browsers = 0
         self._latest, self._posted_at = (first, time.perf_counter()), 0.0
+        self._pause_s, self._encoding_s = _REPEAT_S, 0.0
         self._encoded: tuple[object, str] = None, ""
         self._kept: dict[str, str] = {}
         self._loop = asyncio.new_event_loop()
@@ -71,7 +73,8 @@ class PageServer(Generic[State]):
 
     def post(self, state: State, born: float) -> None:
         """Replace the state, which was true at ``born`` by `time.perf_counter`. It never waits."""
-        self._latest, self._posted_at = (state, born), time.perf_counter()
+        now, period_s = time.perf_counter(), born - self._latest[1]
+        self._latest, self._posted_at, self._pause_s = (state, born), now, born + period_s - now
         if self.browsers:
             self._loop.call_soon_threadsafe(self._posted.set)
 
@@ -147,6 +150,8 @@ class PageServer(Generic[State]):
                         continue
                     asked = time.perf_counter()
                     sent = await self._newer_than(sent)
+                    if self._pause_s < self._encoding_s and self._encoded[0] is not sent[0]:
+                        sent = await self._after(sent, _NEXT_POST_S)
                     news, known = self._kept.items() - known.items(), self._kept
                     # The age is told from the browser's own question, so no clocks need agree.
                     fields = {"born_ms": f"{1000 * (sent[1] - asked):.1f}", **dict(news)}
@@ -163,6 +168,10 @@ class PageServer(Generic[State]):
             if in_time or self._encoded[0] is passed[0]:
                 return passed
             wait_s = _NEXT_POST_S
+        return await self._after(passed, wait_s)
+
+    async def _after(self, passed: object, wait_s: float) -> tuple[State, float]:
+        """The next state or, if none is posted by then, the latest."""
         with suppress(TimeoutError):
             async with asyncio.timeout(wait_s):
                 while self._latest is passed:
@@ -172,5 +181,7 @@ class PageServer(Generic[State]):
 
     def _text(self, state: State) -> str:
         if self._encoded[0] is not state:
+            began = time.thread_time()
             self._encoded = state, self._encode(state)
+            self._encoding_s += 0.1 * (time.thread_time() - began - self._encoding_s)
         return self._encoded[1]
