@@ -161,9 +161,9 @@ class Browser:
     def text(self, selector):
         return self.value(f"$({selector!r}).innerText").replace("\N{NO-BREAK SPACE}", " ")
 
-    def wait_for(self, expression):
+    def wait_for(self, expression, seconds=30):
         try:
-            return eventually(lambda: self.value(expression))
+            return eventually(lambda: self.value(expression), seconds)
         except AssertionError as error:
             state = self.value("[window.problems, document.body.innerText]")
             raise AssertionError(f"Never true: {expression}\n{state}") from error

@@ -162,7 +162,7 @@ def test_a_liver_is_fused_and_guided_only_while_ok(browser, patient, exam, tmp_p
         assert browser.box("progress")["width"] > 200
 
         browser.press("Enter")  # So short a sweep fails, and the session goes on as before.
-        has_status(browser, "ok")
+        browser.wait_for("document.body.className === 'ok'", 600)  # The search may have to compile.
         session.page.show_match(Section("Sweep", Status.OK, "It matches."))
         browser.wait_for("$('.match').offsetWidth && $('.numbers').offsetWidth")
         browser.click("Close")
