@@ -8,6 +8,9 @@ So the inner loops choose by arithmetic and not by branches, and their indexes a
 spares the check for negative ones.
 """
 
+# Numba's integers of either sign and any width are all annotated as int.
+# mypy: disable-error-code="arg-type, assignment, call-arg, operator, return-value"
+
 import numpy as np
 from numba import njit, uint64
 from numba.cpython.unsafe.numbers import leading_zeros
