@@ -154,5 +154,5 @@ def _ls_presets(tables: _Tables, near: int) -> tuple[Array, int]:
         else:
             usual = max(least, basic // (256 // (top + 1)) + slope * near)
         thresholds.append(stated or (usual if thresholds[-1] <= usual <= top else thresholds[-1]))
-    rising = np.sum([np.arange(top + 1) >= each for each in thresholds], axis=0, dtype=np.int8)
+    rising = np.array([np.arange(top + 1) >= each for each in thresholds]).sum(0).astype(np.int8)
     return np.r_[-rising[:0:-1], rising], tables.presets[4] or 64
