@@ -144,3 +144,18 @@ def test_the_number_of_threads_changes_nothing(anatomy, exam, frames):
     finally:
         cv2.setNumThreads(threads)
     np.testing.assert_allclose(*poses, atol=1e-3)
+
+
+def test_following_a_recording_gives_what_updating_does_up_to_any_damage(anatomy, exam, frames):
+    given = [*frames[:6], replace(frames[6], reference_from_image=None), *frames[7:12]]
+
+    def damaged():
+        yield from given
+        raise InputError("damaged")
+
+    followed = []
+    with pytest.raises(InputError, match="damaged"):
+        followed += (pair[1] for pair in LiverTracker(anatomy, exam.sweep_truth).follow(damaged()))
+    for ours, expected in zip(followed, track(anatomy, exam, given), strict=True):
+        assert (ours.frame, ours.status) == (expected.frame, expected.status)
+        np.testing.assert_allclose(ours.ct_from_reference, expected.ct_from_reference, atol=1e-3)

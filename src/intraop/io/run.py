@@ -178,7 +178,9 @@ class Run(LazyFrames):
         poses, depths = self.tracking.poses, self.tracking.depth_settings
         pose = None if poses is None or np.isnan(poses[index]).any() else poses[index].copy()
         spacing = self.spacing_at(index)
-        if pose is not None and not (spacing and np.allclose(pixel_size_mm(pose), 1, atol=1e-3)):
+        if pose is not None and not (
+            spacing and all(abs(mm - 1) < 1e-3 for mm in pixel_size_mm(pose))
+        ):
             spacing = pixel_size_mm(pose)
         return Frame(
             self.images.load(index),

@@ -20,6 +20,8 @@ CLASSES = ("liver", "vessel", "boundary")
 BLOCK_FORMAT = "2"
 """Of a model that takes and gives each square block of pixels as channels, which runs faster."""
 
+MOST_THREADS = 4
+
 _LOGIT_STEPS, _MOST_LOGIT = 64, 8
 _LOGISTIC = logistic(
     np.linspace(-_MOST_LOGIT, _MOST_LOGIT, 2 * _MOST_LOGIT * _LOGIT_STEPS + 1, dtype=np.float32)
@@ -63,6 +65,8 @@ class Segmenter:
         An ONNX file from ``intraop train liver``.
     device
         ``"cuda"`` runs it on a GPU, if ``onnxruntime-gpu`` is installed.
+    most_threads
+        It runs on as many threads as OpenCV, up to this number.
 
     Examples
     --------
@@ -71,8 +75,13 @@ class Segmenter:
     ((480, 640), False)
     """
 
-    def __init__(self, model: str | os.PathLike[str] | None = None, device: Device = "cpu") -> None:
-        self.network = Network("liver", model, device)
+    def __init__(
+        self,
+        model: str | os.PathLike[str] | None = None,
+        device: Device = "cpu",
+        most_threads: int = MOST_THREADS,
+    ) -> None:
+        self.network = Network("liver", model, device, most_threads)
         self._block = isqrt(json.loads(self.network.metadata["shape"])["inputs"])
 
     def segment(self, image: Array) -> Segmentation:

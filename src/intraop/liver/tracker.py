@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -33,13 +34,11 @@ from intraop.liver.deformation.model import (
     control_points,
 )
 from intraop.liver.deformation.views import View, Viewer
-from intraop.liver.fan import FanFollower
 from intraop.liver.features import AREA, POINT, Observation, spread_over
 from intraop.liver.follow import Belief, Follower, FrameByFrame
 from intraop.liver.motion import moved
 from intraop.liver.search import LocalSearch, searches
-from intraop.liver.segment import Segmenter
-from intraop.liver.split_screen import TrackedSide
+from intraop.liver.sight import Seen, Sight
 from intraop.liver.state import Verdict, verdict
 from intraop.liver.stream import UNTIMED_STEP_S, Admission, StreamCheck
 from intraop.liver.targets import target_points
@@ -113,9 +112,9 @@ class LiverTracker:
         if not is_rigid(self._start):
             raise InputError("The start pose must be a 4×4 rotation and shift, without scale.")
         self._anatomy, self._targets = anatomy, target_points(targets, anatomy)
-        self._segmenter, self._device = Segmenter(model, device), device
         self._pivot = apply(np.linalg.inv(self._start), anatomy.centre)
-        self._independent = independent
+        self._independent, self._device = independent, device
+        self._sight = Sight(model, device, self._pivot, independent)
 
         nodes, kernel = (
             (warp.shape.nodes, warp.shape.kernel) if warp else (control_points(anatomy), None)
@@ -131,30 +130,53 @@ class LiverTracker:
 
     @property
     def model_paths(self) -> list[Path]:
-        return [self._segmenter.network.path]
+        return [self._sight.segmenter.network.path]
 
     def reset(self) -> None:
         """Forget all earlier frames."""
         self._begin(self._known)
         self._stream, self._viewer = StreamCheck(self._setup), Viewer(self._lag_ms)
         self._spacing_mm = self._setup and self._setup.spacing_mm
-        self._fan = FanFollower()
+        self._sight.reset()
         self._view: View | None = None
         self._shared: tuple[Posterior | None, float, Array] = None, 0.0, np.zeros(0)
         self._last: tuple[Array, Array] | None = None
-        self._side, self._count, self._was_ok = TrackedSide(self._pivot), 0, False
+        self._count, self._was_ok = 0, False
 
     def warm_up(self) -> None:
         """Compile or load every kernel now, the sweep's too, so that no frame waits for one."""
-        compile_kernels(self._segmenter, self._searches, self._device)
+        compile_kernels(self._sight.segmenter, self._searches, self._device)
 
     def update(self, frame: Frame) -> LiverEstimate:
         """Where the liver and the targets are in this frame. Losing them is a status, no error."""
-        began = time.perf_counter()
+        return self._estimate(self._sight.see(frame, self._was_ok))
+
+    def follow(self, frames: Iterable[Frame]) -> Iterator[tuple[Frame, LiverEstimate]]:
+        """Each frame of a recording with its `update`, in less time.
+
+        It takes the next frame early, and segments it on another core.
+        """
+        for coming in self._sight.ahead(frames, lambda: self._was_ok):
+            seen = coming.result()
+            yield seen.frame, self._estimate(seen)
+
+    def predict(self, time_s: float) -> Array | None:
+        """``ct_from_reference`` expected up to two seconds after the last frame, to cancel latency.
+
+        ``None`` while lost, and where there is no breathing model: ``independent`` or the paper's.
+        """
+        motion = self._follower.predicted(time_s).motion
+        if motion is None or self._last is None:
+            return None
+        ct_from_reference, pose = self._last
+        return ct_from_reference @ np.linalg.inv(pose) @ moved(self._start, self._pivot, motion)
+
+    def _estimate(self, seen: Seen) -> LiverEstimate:
+        frame, began = seen.frame, time.perf_counter() - seen.seconds
         self._count += 1
         time_s = self._count * UNTIMED_STEP_S if frame.time_s is None else frame.time_s
         admission = self._stream.admit(frame)
-        belief, view = self._believe(frame, admission, time_s)
+        belief, view = self._believe(seen, admission, time_s)
         self._view, self._last = view or self._view, None
         if belief.motion is None or self._view is None:
             said = Verdict(Status.LOST, 0.0, belief.reason)
@@ -173,17 +195,6 @@ class LiverTracker:
         )
         return self._stream.review(frame, estimate)
 
-    def predict(self, time_s: float) -> Array | None:
-        """``ct_from_reference`` expected up to two seconds after the last frame, to cancel latency.
-
-        ``None`` while lost, and where there is no breathing model: ``independent`` or the paper's.
-        """
-        motion = self._follower.predicted(time_s).motion
-        if motion is None or self._last is None:
-            return None
-        ct_from_reference, pose = self._last
-        return ct_from_reference @ np.linalg.inv(pose) @ moved(self._start, self._pivot, motion)
-
     def _begin(self, known: Posterior) -> None:
         search = self._searches.frames(self._anatomy, self._start, self._device)
         self._follower: Follower | FrameByFrame
@@ -193,12 +204,13 @@ class LiverTracker:
             self._follower = FrameByFrame(search, known, chained=not self._independent)
 
     def _believe(
-        self, frame: Frame, admission: Admission, time_s: float
+        self, seen: Seen, admission: Admission, time_s: float
     ) -> tuple[Belief, View | None]:
         """What the frame shows, and its view if it shows the liver."""
+        frame = seen.frame
         if admission.lost:
             return Belief(reason=admission.reason), None
-        if admission.pose is None or (setup := frame.setup) is None:
+        if admission.pose is None or seen.segmentation is None or (setup := frame.setup) is None:
             return self._follower.predicted(time_s, admission.reason), None
         if self._spacing_mm and abs(setup.spacing_mm[1] / self._spacing_mm[1] - 1) > 0.01:
             self._begin(self._follower.posterior.forgetting([SCALE, ASPECT]))  # A new calibration.
@@ -206,13 +218,8 @@ class LiverTracker:
         self._spacing_mm = setup.spacing_mm
         if not self._independent or self._lag_ms is not None:
             self._viewer.note(frame.time_s, admission.pose)
-        image = self._side.image(frame, admission.pose, self._was_ok)
-        seen = self._segmenter.segment_canvas(self._fan.cut_out(image))
-        observation = Observation(seen, admission.pose)
-        shows_liver = observation.features.shows_liver
-        if self._independent or not shows_liver:
-            self._fan.forget()
-        if not shows_liver:
+        observation = Observation(seen.segmentation, admission.pose)
+        if not observation.features.shows_liver:
             return self._follower.predicted(time_s, "The image shows no liver."), None
         view = self._viewer.view(time_s, observation)
         return self._follower.update(view, observation), view

@@ -193,8 +193,9 @@ def track_liver(
         pictures = RunPictures(run, keep_text, ultrasound=True) if job.reporting else None
         # Of a longer recording, it is not yet known which frames the report will show.
         frames = pictures.watching(run) if pictures and len(run) <= MAX_PICTURES else run
-        for frame in progress.steps(frames, "Tracking the liver", len(run)):
-            estimate = tracker.update(frame)
+        for frame, estimate in tracker.follow(
+            progress.steps(frames, "Tracking the liver", len(run))
+        ):
             job.add(guide.update(frame, estimate) if guide else estimate)
         if job.folder:
             io.export_liver(job.folder, job.estimates())
