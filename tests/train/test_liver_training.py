@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -31,3 +33,13 @@ def test_the_shipped_model_on_real_images_that_it_has_not_seen(data):
     scores = score_liver(labelled)
     assert scores["vessel"] > 0.7
     assert scores["liver"] > 0.85
+
+
+def test_a_model_of_format_1_comes_out_in_blocks_and_sees_the_same(tmp_path):
+    examples = list(simulated_examples([], 2, seed=1))
+    start, model = Path(__file__).parents[1] / "format1/liver.onnx", tmp_path / "model.onnx"
+    list(train_liver(examples, model, tmp_path / "ckpt", 0, start, "paper"))
+    before, after = (Segmenter(path) for path in (start, model))
+    assert (before.network.metadata["format"], after.network.metadata["format"]) == ("1", "2")
+    first, second = (each.segment(examples[0].image).liver > 0.5 for each in (before, after))
+    assert (first != second).sum() < 0.02 * first.sum()  # Eight bits move the outline a little.

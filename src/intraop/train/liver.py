@@ -50,7 +50,7 @@ def train_liver(
         raise InputError("There are no labelled images to train on.")
     pools = [real, [each for each in real if each.truth[..., 1].any()] or real]
     torch.manual_seed(seed)
-    network = unet.load(start) if start else unet.UNet(SHAPE)
+    network = _loaded(start) if start else unet.UNet(SHAPE)
     block = isqrt(network.shape.inputs)
     optimiser: torch.optim.Optimizer
     if recipe == "paper":
@@ -89,7 +89,7 @@ def train_liver(
     yield from fit(network, draw_batch, loss, optimiser, steps, checkpoint, seed, device=device)
     if start and recipe == "default":
         # A few images are soon learned by heart. Halfway back, the gain stays and the harm goes.
-        unet.draw_back(network, unet.load(start), _HALFWAY_IMAGES / (_HALFWAY_IMAGES + len(real)))
+        unet.draw_back(network, _loaded(start), _HALFWAY_IMAGES / (_HALFWAY_IMAGES + len(real)))
     unet.export(network, output, "liver", format=BLOCK_FORMAT if block > 1 else FORMAT)
     unet.quantise(output, [draw_batch(np.random.default_rng(n))[0] for n in range(4)])
 
@@ -106,6 +106,21 @@ def score_liver(examples: Iterable[Example], model: Path | None = None) -> dict[
         either += found.sum(axis=(0, 1)) + true.sum(axis=(0, 1))
     dice = 2 * both / np.where(either > 0, either, np.nan)
     return dict(zip(CLASSES, dice.tolist(), strict=True))
+
+
+def _loaded(path: Path) -> unet.UNet:
+    """One that takes pixels is given its first layer's steps as blocks, which changes no output."""
+    network = unet.load(path)
+    shape, weights = network.shape, network.state_dict()
+    if shape.fold == 1:
+        return network
+    first, pixels = next(iter(weights)), shape.fold**2
+    weights[first] = functional.pixel_unshuffle(weights[first], shape.fold)
+    network = unet.UNet(
+        replace(shape, inputs=pixels, outputs=pixels * shape.outputs, fold=1, unfold=1)
+    )
+    network.load_state_dict(weights)
+    return network
 
 
 def _loss(logits: Tensor, truth: Tensor, known: Tensor) -> Tensor:
