@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +12,14 @@ from benchmarks.liver_cases import patients
 from intraop.geometry import Array, Frame, LiverEstimate, Registration, Status
 from intraop.liver import Anatomy, LiverTracker, Scan, Sweep, register_sweep
 from intraop.liver.scan import READ_AHEAD_S
-from intraop.simulate.ultrasound.exam import SCAN_S, Recording
+from intraop.simulate.ultrasound.exam import SCAN_S, Exam, Recording
 
 FPS, SWEEP_FRAMES, FRAMES = 10, 55, 80
 NEAR, FAR = slice(0, 12), slice(12, 18)
 """The targets within 55 mm of the image's middle, and those elsewhere in the liver."""
+VOUCHED_MM = 3.3
+"""A target with a smaller ``error_mm`` would make its frame ok if it were the first."""
+ZOOM = 0.04
 
 
 def exams(data: Path, split: str, windows: int) -> None:
@@ -26,7 +30,8 @@ def exams(data: Path, split: str, windows: int) -> None:
         for exam in patient.exams(windows, frames=FRAMES, sweep_frames=SWEEP_FRAMES, fps=FPS):
             anatomy = Anatomy(exam.liver, exam.vessels)
             targets = np.vstack([exam.targets(12), exam.targets(6, 55, np.inf)])
-            sweep, frames = _segmented(exam.sweep), list(exam.frames)
+            swept, frames = list(exam.sweep), list(exam.frames)
+            sweep = _segmented(swept)
             began = time.process_time()
             held = register_sweep(sweep, anatomy)
             seconds = time.process_time() - began
@@ -34,11 +39,19 @@ def exams(data: Path, split: str, windows: int) -> None:
             scanned, scanned_s = _registered_itself(scan, anatomy)
             free = register_sweep(exam.free_sweep, anatomy)
             matrix = Registration(held.ok, held.confidence, held.ct_from_reference)
+            zoom = 1 + ZOOM * (-1) ** len(others)
+            zoomed = register_sweep(_zoomed(swept, exam, zoom), anatomy)
             for name, start, recording, shown in (
                 ("Sweep in a held breath", held, exam.frames, frames),
                 ("Sweep in free breathing", free, exam.frames, frames),
                 ("No sweep", scanned, exam.scan, scan),
                 ("From the held sweep's rigid matrix alone", matrix, exam.frames, frames),
+                (
+                    f"Held, the scale {ZOOM:.0%} off",
+                    zoomed,
+                    exam.frames,
+                    _zoomed(frames, exam, zoom),
+                ),
             ):
                 placed[name].append(start.ok)
                 table, estimate = _tracked(anatomy, start, targets, recording, shown)
@@ -62,7 +75,10 @@ def exams(data: Path, split: str, windows: int) -> None:
             )
         other = anatomy
 
-    print("| Start | Placed | Mean | `ok` | Over 5 mm | `error_mm` | Under twice | Elsewhere |")
+    print(
+        "| Start | Placed | Mean | `ok` | Over 5 mm (of those vouched for) "
+        "| `error_mm` | Under twice | Elsewhere |"
+    )
     print("|---|---|---|---|---|---|---|---|")
     for name, tables in rows.items():
         cells = _cells(np.concatenate(tables))
@@ -82,6 +98,13 @@ def _segmented(frames: Sequence[Frame]) -> Sweep:
     for frame in frames:
         sweep.add(frame)
     return sweep
+
+
+def _zoomed(frames: Sequence[Frame], exam: Exam, zoom: float) -> list[Frame]:
+    """With the calibration's pixel size wrong by this factor, about the probe's face."""
+    image = exam.scanner.probe_from_image
+    change = np.linalg.inv(image) @ np.diag([zoom, zoom, 1, 1]) @ image
+    return [replace(f, reference_from_image=f.reference_from_image @ change) for f in frames]
 
 
 def _registered_itself(frames: Sequence[Frame], anatomy: Anatomy) -> tuple[Registration, float]:
@@ -128,7 +151,8 @@ def _cells(table: Array) -> str:
     (error, stated, ok), far = table[..., NEAR].transpose(1, 0, 2), table[..., FAR]
     ok, given = ok > 0, np.isfinite(stated)
     return (
-        f"{error.mean():.2f} mm | {ok.mean():.1%} | {(error[ok] > 5).mean():.2%} | "
+        f"{error.mean():.2f} mm | {ok.mean():.1%} | {(error[ok] > 5).mean():.2%} "
+        f"({(error[ok & (stated < VOUCHED_MM)] > 5).mean():.2%}) | "
         f"{stated[given].mean():.2f} mm | {(error < 2 * stated)[given].mean():.1%} | "
         f"{far[:, 0].mean():.2f} mm, stated {np.nanmean(far[:, 1]):.2f}"
     )

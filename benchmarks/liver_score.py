@@ -117,10 +117,10 @@ def main() -> None:
     everyone, frames, sweeps = list(patients(parser.parse_args().data, "tune")), [], []
     other = Anatomy(everyone[-1].liver, everyone[-1].vessels)
     for patient in everyone:
-        for window, exam in enumerate(patient.exams(2, frames=100, sweep_frames=55, fps=10)):
+        for window, exam in enumerate(patient.exams(2, frames=80, sweep_frames=55, fps=10)):
             anatomy, targets = Anatomy(exam.liver, exam.vessels), exam.targets(12)
-            held, followed = _seen(exam.sweep, targets, 55), _seen(exam.frames, targets, 100)
-            frames += frame_samples(anatomy, other, targets, held, followed[5::12])
+            held, followed = _seen(exam.sweep, targets, 55), _seen(exam.frames, targets, 80)
+            frames += frame_samples(anatomy, other, targets, held, followed[5::10])
             if window:
                 sweeps += sweep_samples(anatomy, targets, _seen(exam.free_sweep, targets, 55))
             else:

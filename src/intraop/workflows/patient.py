@@ -165,4 +165,12 @@ def read_start(job: Job) -> Registration | None:
     start = job["start"]
     if start is not None and job["sweep"] is not None:
         raise InputError("Give `sweep` or `start`, not both.")
-    return None if start is None else transforms.read_start(start)
+    if start is None:
+        return None
+    registration = transforms.read_start(start)
+    if registration.warp is None and job["method"] != "paper":
+        job.progress.note(
+            "The start is rigid, so the liver's shape must be learned while tracking. A sweep, or "
+            "a scan with no start, is more accurate."
+        )
+    return registration

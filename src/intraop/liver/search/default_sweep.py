@@ -28,7 +28,8 @@ from intraop.liver.search.shifts import ShiftSearch, shift_search
 ROTATIONS = 14000
 """Over all of SO(3), which leaves none farther than about 8° from one of them."""
 
-_GROUPS = (20, 0, 4, 3)
+_FEW_GROUPS, _GROUPS, _PROMISING = (8, 0, 2, 1), (20, 0, 4, 3), 1500
+"""Every rotation is tried with a few points, and so many of the best with more."""
 _CANDIDATES, _FINALISTS, _BENT = 600, 40, 3
 _RIVAL_MM = 16.0
 _VIEWS, _EACH_VIEW = 56, (160, 40, 300)
@@ -140,6 +141,8 @@ def measured(anatomy: Anatomy, bundle: Bundle) -> Match:
 
 
 def _rough(shifts: ShiftSearch, features: Features, turns: Array) -> Array:
+    score = shifts.best(features, turns, _FEW_GROUPS)[1]
+    turns = turns[np.argsort(-score, kind="stable")[:_PROMISING]]
     places, score = shifts.best(features, turns, _GROUPS)
     best = np.argsort(-score, kind="stable")[:_CANDIDATES]
     poses = np.tile(np.eye(4), (len(best), 1, 1))
