@@ -127,6 +127,6 @@ def _shares(logits: Array, block: int, inside: Array, table: Array) -> Array:
                     entry = int((given[n] + _MOST_LOGIT) * _LOGIT_STEPS + 0.5)
                     column = np.uint64(n * block + across)
                     line[column] = table[np.uint64(min(max(entry, 0), len(table) - 1))]
-            for column in range(columns):
-                line[column] *= shown[column]
+            for x in range(columns):
+                line[x] *= shown[x]
     return shares
