@@ -14,7 +14,7 @@ from intraop.train.wire_score import fit_score
 from intraop.wire.scoring.score import FORMAT_1_SCORE
 
 _NETWORK = Path(__file__).parents[1] / "tests" / "format1" / "wire.onnx"
-_EPISODES = 300
+_EPISODES = 400
 
 
 def main() -> None:

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import cv2
 import numpy as np
 import pytest
@@ -10,17 +8,14 @@ import torch
 
 from intraop.models import Network, shipped
 from intraop.simulate.xray import Conditions, wire_case
-from intraop.train.wire import _first_networks, evaluate, train
-from intraop.train.wire_batches import Pool, packed
+from intraop.train import unet
+from intraop.train.wire import evaluate, train
 from intraop.train.wire_examples import labelled
 from intraop.train.wire_trees import grow_tree
-from intraop.wire import maps
-from intraop.wire.preprocess import View, inputs, local_contrast
+from intraop.wire.preprocess import View, compressed, local_contrast
 from intraop.wire.search.paper.trees import WINDOW
-from intraop.wire.sight import Sight
 from intraop.workflows.training.data import _angiograms
 
-FORMAT_1 = Path(__file__).parents[1] / "format1" / "wire.onnx"
 CASE = wire_case(3, 3, Conditions(clutter=False, dip_over_noise=(4, 4)))
 RUNS = [(list(CASE), {0: CASE.truth[0].reversed(), 2: CASE.truth[2].reversed()})]
 
@@ -65,30 +60,10 @@ def test_a_tree_learns_what_one_boosted_node_cannot():
     assert np.mean(answers == (left ^ right)[1200:]) > 0.95
 
 
-@pytest.mark.parametrize("model", [shipped("wire.onnx"), FORMAT_1])
-def test_the_networks_that_training_reads_back_give_the_trackers_maps(model):
-    view, sight = View(CASE[1]), Sight(model)
-    greys = inputs.brightness(view.image, *inputs.grey_scale(view.image))
-    layers = [*inputs.compressed(local_contrast(view.image)), greys, 0 * greys]
-    read_back = _first_networks(model)[0](torch.tensor(np.array([layers] * 2)))
-    read_back = read_back.sigmoid().detach().numpy()
-    for ours, theirs in zip(read_back, (sight.study(view), sight.glance(view)), strict=True):
-        assert ours[0].max() > 0.8
-        assert abs(ours[:4] - theirs.maps[:4])[ours[:4] > 0.2].mean() < 0.04
-
-
-@pytest.mark.parametrize("side", [256, 512])
-def test_the_orientations_in_a_batch_turn_with_its_images(side):
-    rng, pool = np.random.default_rng(0), Pool(1, 4, side, seed=1)
-    example = [torch.from_numpy(part[None]) for part in packed(rng, labelled(rng, RUNS))]
-    agreements = []
-    for wanted in (each.numpy() for _ in range(12) for each in pool(example)[1]):
-        if wanted[maps.WIRE_TIP].max() > 0.8:
-            tip = np.unravel_index(wanted[maps.WIRE_TIP].argmax(), wanted.shape[1:])
-            y, x = np.nonzero(wanted[maps.GUIDEWIRE] > 0.8)
-            to_tip = tip[1] - x + 1j * (tip[0] - y)
-            near = (abs(to_tip) > 3) & (abs(to_tip) < 6)
-            way = (to_tip / (abs(to_tip) + 1e-9))[near]
-            doubled = [1, 1j] @ wanted[maps.ORIENTATION][:, y, x]
-            agreements += [*(doubled[near] / way**2).real]
-    assert np.quantile(agreements, 0.02) > 0.5
+def test_the_weights_read_back_from_8_bits_give_the_same_maps():
+    view = View(CASE[0])
+    image = compressed(local_contrast(view.image))[None]
+    ours = unet.load(shipped("wire.onnx"))(torch.tensor(image)).sigmoid().detach().numpy()
+    theirs = torch.tensor(Network("wire")(image)).sigmoid().numpy()
+    assert ours.max() > 0.8
+    assert abs(ours - theirs)[ours > 0.2].mean() < 0.04

@@ -1,10 +1,7 @@
 """Runs a network on ONNX Runtime."""
 
-import base64
 import hashlib
 import os
-from collections.abc import Callable
-from copy import copy
 from pathlib import Path
 
 import cv2
@@ -17,7 +14,7 @@ from intraop.geometry import Array, Device
 FORMAT = "1"
 """Of a model file."""
 SCORED_FORMAT = "2"
-"""Of a wire model of two networks, which holds the score that was fitted to them."""
+"""Of a wire model that has maps of direction, and holds the score that was fitted to it."""
 
 # For a host program that imported ONNX Runtime before `intraop.environment` could switch it off.
 onnxruntime.disable_telemetry_events()
@@ -74,35 +71,23 @@ class Network:
         elif device != "cpu":
             raise InputError(f"The device is 'cpu' or 'cuda', not {device!r}.")
         self.path = shipped(f"{task}.onnx") if path is None else Path(path)
-        self._providers = providers
-        self._load(self.path.read_bytes)
-        if self.metadata.get("task") != task:
-            raise InputError(f"{self.path} is not an intraop {task} model.")
-        if self.metadata.get("format") not in (FORMAT, SCORED_FORMAT):
-            raise InputError(f"{self.path} is in another format: it needs a newer intraop.")
-
-    def inner(self, name: str) -> "Network":
-        """Another network, which this one's file holds under that name."""
-        network = copy(self)
-        network._load(lambda: base64.b64decode(self.metadata[name]))
-        return network
-
-    def __call__(self, images: Array) -> Array:
-        """Logits ``[batch, class, row, column]`` for float32 images of the same layout.
-
-        A network with ``bytes`` in its metadata takes and gives ``[batch, row, column, layer]``
-        in eight bits. That entry holds the value of a step, and the byte for zero, of each.
-        """
-        return self._session.run(None, {"image": images})[0]
-
-    def _load(self, read: Callable[[], bytes]) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = min(max(cv2.getNumThreads(), 1), self._most_threads)
         # Workers that spin after a run would take the cores from the search that follows.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         options.log_severity_level = 3
         try:
-            self._session = onnxruntime.InferenceSession(read(), options, providers=self._providers)
+            self._session = onnxruntime.InferenceSession(
+                self.path.read_bytes(), options, providers=providers
+            )
         except Exception as error:  # ONNX Runtime's errors share no base class.
             raise InputError(f"{self.path} cannot be loaded as a model: {error}") from error
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+        if self.metadata.get("task") != task:
+            raise InputError(f"{self.path} is not an intraop {task} model.")
+        if self.metadata.get("format") not in (FORMAT, SCORED_FORMAT):
+            raise InputError(f"{self.path} is in another format: it needs a newer intraop.")
+
+    def __call__(self, images: Array) -> Array:
+        """Logits ``[batch, class, row, column]`` for float32 images of the same layout."""
+        return self._session.run(None, {"image": images})[0]

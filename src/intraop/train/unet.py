@@ -1,6 +1,5 @@
 """The U-Net that both trackers use, and its model file."""
 
-import base64
 import copy
 import json
 import warnings
@@ -103,9 +102,7 @@ def draw_back(network: UNet, start: UNet, share: float) -> None:
 def export(network: UNet, path: Path, task: str, **metadata: str) -> None:
     """Write an ONNX file that `intraop.models.Network` runs and `load` can train further."""
     network = _without_batch_norm(network)
-    shape = network.shape
-    # A first layer that steps by one and has an even side gives one row and column fewer.
-    side = shape.fold * 2 ** len(shape.widths) + (shape.reach - 1) * shape.fold % 2
+    side = network.shape.fold * 2 ** len(network.shape.widths)
     free = {0: "batch", 2: "rows", 3: "columns"}
     stream = BytesIO()
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
@@ -120,8 +117,8 @@ def export(network: UNet, path: Path, task: str, **metadata: str) -> None:
             dynamo=False,
         )
     model = onnx.load_from_string(stream.getvalue())
-    described = {"format": FORMAT, "task": task, "shape": json.dumps(asdict(shape))}
-    onnx.helper.set_model_props(model, described | metadata)
+    shape = json.dumps(asdict(network.shape))
+    onnx.helper.set_model_props(model, {"format": FORMAT, "task": task, "shape": shape, **metadata})
     path.write_bytes(model.SerializeToString())
 
 
@@ -142,44 +139,11 @@ def quantise(path: Path, images: Sequence[Array]) -> None:
     )
 
 
-def take_bytes(path: Path) -> None:
-    """Rewrite a file from `quantise` to take and give its own bytes, with the channels last.
-
-    That spares ONNX Runtime four passes over the images, which cost a small network a third of
-    its time.
-    """
+def load(path: Path) -> UNet:
+    """The network in a file from `export`. Only numbers are read from it."""
     model = onnx.load_from_string(path.read_bytes())
-    graph, stored = model.graph, {w.name: w for w in model.graph.initializer}
-    first = next(node for node in graph.node if "image" in node.input)
-    last = next(node for node in graph.node if "logits" in node.output)
-    as_bytes = []
-    for node, end, order in (first, graph.input, [0, 3, 1, 2]), (last, graph.output, [0, 2, 3, 1]):
-        as_bytes.append([onnx.numpy_helper.to_array(stored[n]).item() for n in node.input[1:]])
-        node.CopyFrom(onnx.helper.make_node("Transpose", node.input[:1], node.output, perm=order))
-        end[0].CopyFrom(
-            onnx.helper.make_tensor_value_info(end[0].name, onnx.TensorProto.UINT8, [None] * 4)
-        )
-    path.write_bytes(model.SerializeToString())
-    annotate(path, bytes=json.dumps(as_bytes))
-
-
-def annotate(path: Path, **metadata: str) -> None:
-    """Add to the metadata in a model's file."""
-    model = onnx.load_from_string(path.read_bytes())
-    onnx.helper.set_model_props(model, _metadata(model) | metadata)
-    path.write_bytes(model.SerializeToString())
-
-
-def _metadata(model: onnx.ModelProto) -> dict[str, str]:
-    return {entry.key: entry.value for entry in model.metadata_props}
-
-
-def load(path: Path, inner: str | None = None) -> UNet:
-    """The network in a file from `export`, or an ``inner`` one. Only numbers are read from it."""
-    model = onnx.load_from_string(path.read_bytes())
-    if inner:
-        model = onnx.load_from_string(base64.b64decode(_metadata(model)[inner]))
-    network = UNet(Shape(**json.loads(_metadata(model)["shape"])))
+    metadata = {entry.key: entry.value for entry in model.metadata_props}
+    network = UNet(Shape(**json.loads(metadata["shape"])))
     stored = {w.name: onnx.numpy_helper.to_array(w) for w in model.graph.initializer}
     for node in model.graph.node:
         if node.op_type == "DequantizeLinear" and node.input[0] in stored:

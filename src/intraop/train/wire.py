@@ -1,6 +1,6 @@
-"""Trains the two networks of the default wire tracker."""
+"""Trains the network of the default wire tracker."""
 
-import base64
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,59 +8,32 @@ from pathlib import Path
 import numpy as np
 import torch
 from numpy.random import Generator
-from torch import Tensor, nn
-from torch.nn import functional
+from torch import nn
 
-from intraop.geometry import Array, Device, Frame, Method, Status
+from intraop.geometry import Array, Frame, Method, Status
 from intraop.models import Network
 from intraop.models.network import SCORED_FORMAT
-from intraop.simulate.xray.shapes import SIDE
 from intraop.train import unet
 from intraop.train.loop import fit
 from intraop.train.muon import Muon
-from intraop.train.wire_batches import Pool, packed
 from intraop.train.wire_examples import Angiogram, LabelledRun, labelled, simulated
-from intraop.train.wire_score import EPISODES, fit_score
-from intraop.train.wire_targets import loss
+from intraop.train.wire_score import EPISODES, fit_score, store
+from intraop.train.wire_targets import crops, loss, turned
 from intraop.wire.analysis.metrics import compare, is_found
-from intraop.wire.maps import CELL, EXIT, GUIDEWIRE, HINTED, MAPS, ORIENTATION, WIRE_TIP
+from intraop.wire.maps import EXIT, MAPS, WIRE_TIP
 from intraop.wire.preprocess import View
-from intraop.wire.preprocess.inputs import FOLD, INPUTS
 from intraop.wire.scoring.score import Score
-from intraop.wire.sight import FOLLOWER
 from intraop.wire.tracker import WireTracker
 
-STEPS = 40_000
-"""From scratch."""
+STEPS = 46_500
+"""What the shipped model had in all."""
 FINE_TUNING_STEPS = 1_000
 
-# A network's first layer takes 2×2 of the blocks into which its input is folded.
-_FINDER = unet.Shape(
-    INPUTS * FOLD**2, MAPS * 4, [32, 64, 96, 128], [1, 2, 2, 2], fold=1, unfold=1, reach=2
-)
-_FOLLOWER = replace(_FINDER, widths=[32, 32, 48, 64], depths=[0, 2, 1, 2])
-# For each device: the examples that a step adds to the pool, that the pool holds, at 1.8 MB each,
-# and that each network learns from in a step; and their side.
-_EXAMPLES = {"cpu": (1, 300, 3, 256), "cuda": (4, 8000, 24, 512)}
-_RATE, _RATE_FOR_NEW_MAPS, _FINE_TUNING_RATE = 0.008, 0.001, 0.0002
-
-
-class _Pair(nn.Module):
-    """The finder, which takes the first half of a batch, and the follower."""
-
-    def __init__(self, finder: unet.UNet, follower: unet.UNet) -> None:
-        super().__init__()
-        self.finder, self.follower = finder, follower
-
-    def forward(self, images: Tensor) -> Tensor:
-        first, second = _folded(images).contiguous(memory_format=torch.channels_last).chunk(2)
-        logits = torch.cat([self.finder(first), self.follower(second)])
-        return functional.pixel_shuffle(logits.contiguous(), FOLD // CELL)
-
-
-def _folded(images: Tensor) -> Tensor:
-    """The layout that `inputs.folded` gives."""
-    return functional.pixel_unshuffle(functional.pad(images, [FOLD // 2] * 4), FOLD)
+_SHAPE = unet.Shape(2, MAPS, widths=[32, 64, 96, 128], depths=[1, 2, 2, 2], fold=4, unfold=2)
+_BATCH = {128: 16, 224: 6}  # crops of each side in a batch: many places, or much context
+_CROPS = [128] * 5 + [224] * 2  # from each frame
+_REMEMBERED_BATCHES = 200
+_RATE, _RATE_FOR_NEW_MAPS, _FINE_TUNING_RATE = 0.006, 0.001, 0.0002
 
 
 def train(
@@ -73,7 +46,6 @@ def train(
     angiograms: Sequence[Angiogram] = (),
     start: Path | None = None,
     seed: int = 0,
-    device: Device = "cpu",
 ) -> Iterator[tuple[int, float]]:
     """Train, yielding each step's number and loss, and write the model to ``out`` at the end.
 
@@ -93,41 +65,32 @@ def train(
         Training resumes from this file if it exists.
     """
     torch.manual_seed(seed)
-    pair, rate = _first_networks(start)
+    network, rate = _first_network(start)
     runs = [run for run in runs if run[1]]
-    fresh, held, batch, side = _EXAMPLES[device]
+    pools: dict[int, deque] = {
+        side: deque(maxlen=count * _REMEMBERED_BATCHES) for side, count in _BATCH.items()
+    }
 
-    def draw(rng: Generator, count: int = fresh) -> list[Array]:
-        examples = (
-            labelled(rng, runs)
-            if runs and rng.random() < 1 / 3
-            else simulated(rng, backgrounds, angiograms)
-            for _ in range(count)
+    def draw_batch(rng: Generator) -> list[Array]:
+        # A frame costs as much to draw as several crops do to learn from, so each gives several.
+        # They wait in a large pool, because a network soon learns a few frames by heart.
+        for _ in range(rng.integers(2) if pools[224] else 40):
+            real = runs and rng.random() < 1 / 3
+            example = labelled(rng, runs) if real else simulated(rng, backgrounds, angiograms)
+            for side, crop in zip(_CROPS, crops(rng, example, _CROPS), strict=True):
+                pools[side].append(crop)
+        side = int(rng.choice(list(_BATCH)))
+        return turned(
+            rng, [pools[side][n] for n in rng.integers(len(pools[side]), size=_BATCH[side])]
         )
-        return [np.stack(part) for part in zip(*(packed(rng, e) for e in examples), strict=True)]
 
-    optimiser = Muon(pair, rate, relative=start is not None)
-    pool = Pool(min(held, fresh * steps), batch, side, seed)
-    yield from fit(
-        pair, draw, loss, optimiser, steps, checkpoint, seed, device=device, arrange=pool
-    )
-    _export(pair, out, [draw(np.random.default_rng(n), 1) for n in range(min(steps, 24))])
+    optimiser = Muon(network, rate, relative=start is not None)
+    yield from fit(network, draw_batch, loss, optimiser, steps, checkpoint, seed)
+    unet.export(network, out, "wire", format=SCORED_FORMAT)
+    unet.quantise(out, [draw_batch(np.random.default_rng(n))[0] for n in range(4)])
     prior = Score.of(Network("wire", start)) if rate == _FINE_TUNING_RATE else None
     count = min(steps // 3 + (3 if prior else 100), EPISODES)
-    score = fit_score(out, backgrounds, angiograms, count, prior, seed, device)
-    unet.annotate(out, score=score.to_json())
-
-
-def _export(pair: _Pair, out: Path, examples: Sequence[Sequence[Array]]) -> None:
-    """Write the finder, and the follower within it. The examples set the ranges of their bytes."""
-    pool = Pool(1, 1, SIDE, 0)
-    batches = [_folded(pool(list(map(torch.from_numpy, each)))[0]).numpy() for each in examples]
-    inner: dict[str, str] = {}
-    for network, half in (pair.follower, np.s_[1:]), (pair.finder, np.s_[:1]):
-        unet.export(network, out, "wire", format=SCORED_FORMAT, **inner)
-        unet.quantise(out, [batch[half] for batch in batches])
-        unet.take_bytes(out)
-        inner = {FOLLOWER: base64.b64encode(out.read_bytes()).decode()}
+    store(fit_score(out, backgrounds, angiograms, count, prior, seed), out)
 
 
 def evaluate(
@@ -165,31 +128,24 @@ def evaluate(
     return {name: float(np.mean(values)) for name, values in columns.items() if values}
 
 
-def _first_networks(start: Path | None) -> tuple[_Pair, float]:
-    """The networks to begin with, and the rate at which they are to learn."""
+def _first_network(start: Path | None) -> tuple[unet.UNet, float]:
+    """The network to begin with, and the rate at which it is to learn."""
     if start is None:
-        pair = _Pair(unet.UNet(_FINDER), unet.UNet(_FOLLOWER))
-        for network in pair.finder, pair.follower:
-            biases = network.head.bias.data.view(MAPS, -1)  # type: ignore[union-attr]
-            biases[: ORIENTATION.start] = -5
-        return pair, _RATE
-    if Network("wire", start).metadata["format"] == SCORED_FORMAT:
-        return _Pair(unet.load(start), unet.load(start, FOLLOWER)), _FINE_TUNING_RATE
-    return _Pair(*(_grown(unet.load(start)) for _ in range(2))), _RATE_FOR_NEW_MAPS
-
-
-def _grown(old: unet.UNet) -> unet.UNet:
-    """A network of format 1, with folded inputs, and with the inputs and maps that it lacks."""
-    shape = replace(_FINDER, widths=old.shape.widths, depths=old.shape.depths, reach=4)
-    network, weights = unet.UNet(replace(shape, batch_norm=False)), old.state_dict()
-    first = weights["down.0.0.0.weight"]
-    weights["down.0.0.0.weight"] = _folded(functional.pad(first, [0, 0, 0, 0, 0, INPUTS - 2]))
-    for name, fainter in ("head.weight", 0), ("head.bias", -2):
+        network = unet.UNet(_SHAPE)
+        nn.init.constant_(network.head.bias, -5.0)  # type: ignore[arg-type]
+        return network, _RATE
+    old = unet.load(start)
+    if old.shape.outputs == MAPS:
+        return old, _FINE_TUNING_RATE
+    # A model of format 1 has only the first four maps.
+    network, weights = unet.UNet(replace(old.shape, outputs=MAPS)), old.state_dict()
+    for name in "head.weight", "head.bias":
         grown = torch.zeros_like(network.state_dict()[name])
         grown[: len(weights[name])] = weights[name]
-        by_map = grown.view(MAPS, -1)
-        # An exit looks somewhat like a wire's tip, so its map starts as a faint copy of that one.
-        by_map[EXIT], by_map[HINTED] = by_map[WIRE_TIP] + fainter, by_map[GUIDEWIRE]
         weights[name] = grown
+    # An exit looks somewhat like a wire's tip, so its map starts as a faint copy of that one.
+    for name, offset in ("head.weight", 0), ("head.bias", -2):
+        by_map = weights[name].view(MAPS, -1)
+        by_map[EXIT] = by_map[WIRE_TIP] + offset
     network.load_state_dict(weights)
-    return network
+    return network, _RATE_FOR_NEW_MAPS

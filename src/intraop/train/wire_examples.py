@@ -1,25 +1,23 @@
 """Labelled X-ray frames to train on: simulated over a lab's backgrounds, or its own."""
 
-from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 
 from intraop.geometry import Array, Curve, Frame
+from intraop.models import Network
 from intraop.simulate.xray.anatomy import Anatomy
 from intraop.simulate.xray.detector import Detector
 from intraop.simulate.xray.routes import centre_lines
 from intraop.simulate.xray.scene import Conditions, Scene
-from intraop.simulate.xray.shapes import SIDE, log_uniform, unit, walk, wander
+from intraop.simulate.xray.shapes import SIDE, log_uniform
+from intraop.wire.maps import look
 from intraop.wire.preprocess import View, compressed, local_contrast, sample
-from intraop.wire.preprocess.inputs import brightness, grey_scale
 from intraop.wire.search.default.find import oriented
-from intraop.wire.sight import Sight
 
 LabelledRun = tuple[Sequence[Frame], Mapping[int, Curve | None]]
 """A run, and the wire in some of its frames. ``None`` marks a frame known to have no wire."""
@@ -27,9 +25,9 @@ LabelledRun = tuple[Sequence[Frame], Mapping[int, Curve | None]]
 Angiogram = tuple[Array, Sequence[Array]]
 """A still of 512² with contrast and no wire, and the centre lines of its vessels."""
 
-_GENERATED: deque[Array] = deque(maxlen=60)  # They are slow to make, so each serves a while.
+_GENERATED_BACKGROUNDS = 300
 _LEVEL = 115.0
-_WITH_PAST = 0.6
+_WITH_PAST = 0.42
 _THIN, _THICK = 6.0, 11.0
 
 
@@ -43,12 +41,8 @@ class Example:
         The points of each guidewire, toward its tip, whether in the field or not.
     catheter_tips, wire_tips, exits
         Points ``[n, (x, y)]``. At an exit, a wire passes the edge of the field.
-    earlier, hinted
-        Where a tracker might have had the first wire a frame ago, and whether it is still there.
     lines, doubtful
         Other thin metal, and what is nearly that. ``lines`` is ``None`` if it was not labelled.
-    too_faint
-        Stretches of wire that may not be visible at all.
     inside
         Where labels count: 1 in the field and 0 outside it.
     mask, surround
@@ -65,14 +59,11 @@ class Example:
     catheter_tips: list[Array]
     wire_tips: list[Array]
     exits: list[Array]
-    earlier: Array
-    hinted: bool
     inside: Array
     mask: Array
     past: Array | None
     lines: list[Array] | None = None
     doubtful: Sequence[Array] = ()
-    too_faint: Sequence[Array] = ()
     surround: float = 0.0
     level: float = _LEVEL
     dip: float | None = None
@@ -82,8 +73,8 @@ class Example:
         whole = len(self.wires) == 1 and len(ends) == 2
         return whole and bool((sample(self.inside, ends) > 0.5).all())
 
-    def seen(self, rng: Generator, faintest: float = 0.9) -> Array:
-        """The networks' inputs but for the hint, as a random X-ray system would show the frame.
+    def seen(self, rng: Generator, window: tuple[slice, slice], faintest: float = 1.0) -> Array:
+        """The network's input for a window of the frame, as a random X-ray system would show it.
 
         The wire's dip is at least ``faintest`` times the noise: a label on a wire that can't be
         seen would teach a detector to see wires everywhere.
@@ -94,20 +85,20 @@ class Example:
         else:
             ratio = log_uniform(rng, faintest, rng.choice([4, 20]))
             noise = self.level * min(self.dip / detector.loss / ratio, 0.2)
-        gain, border = rng.uniform(0.5, 1.25), _border(rng, self.image.shape)
+        gain, border = rng.uniform(0.5, 1.25), _border(rng, self.image[window].shape)
 
         def exposed(clean: Array, noise: float, gain: float) -> Array:
-            image = detector.expose(rng, clean, self.level, noise) * gain * border
-            return detector.store(self.surround + (image - self.surround) * self.mask, noise)
+            image = detector.expose(rng, clean[window], self.level, noise) * gain * border
+            return detector.store(
+                self.surround + (image - self.surround) * self.mask[window], noise
+            )
 
         past = None
         if self.past is not None:
             calmer = max(rng.uniform(-0.4, 1), 0.42)
             drift = 1 + 0.1 * rng.normal() * rng.random() ** 2
             past = exposed(self.past, calmer * noise, drift * gain)
-        image = exposed(self.image, noise, gain)
-        greys = brightness(image, *grey_scale(image))
-        return np.concatenate([compressed(local_contrast(image, past)), greys[None]])
+        return compressed(local_contrast(exposed(self.image, noise, gain), past))
 
 
 def angiogram(image: Array, mask: Array) -> Angiogram:
@@ -142,9 +133,6 @@ def simulated(
     scene, time_s = Scene(rng, conditions, vessel), rng.uniform(0.3, 3)
     devices = [wire.devices for wire in scene.wires]
     dip = min(own.faintest * min(own.width / 2.3, 1) for own in devices or [scene.devices])
-    dark_tip = 0
-    if conditions.varied and conditions.wire and rng.random() < 0.12:
-        dark_tip = scene.devices.fade_body(log_uniform(rng, 0.05, 0.6))
     now = anatomy(0)
     # A real background has noise of its own, which must not drown the wire.
     grain = cv2.mean(cv2.absdiff(now, cv2.blur(now, (5, 5))) / (now + 10))[0]
@@ -154,9 +142,9 @@ def simulated(
         return _LEVEL * cv2.pow((anatomy(frames) if frames else now) / _LEVEL, power)
 
     image, past = scene.image(behind(0), time_s), None
-    way = int(rng.choice([-1, 1], p=[0.7, 0.3]))  # A run may be tracked backwards.
     if rng.random() < with_past:
         lags = [1] if rng.random() < 0.2 else rng.integers([1, 3], [3, 9]).tolist()
+        way = int(rng.choice([-1, 1], p=[0.7, 0.3]))  # A run may be tracked backwards.
         times = [(way * lag, time_s + way * lag / conditions.fps) for lag in lags]
         past = np.mean([scene.image(behind(frames), then) for frames, then in times], axis=0)
         if rng.random() < 0.05:  # The table has moved.
@@ -171,12 +159,7 @@ def simulated(
     ]
     x, y = np.clip(scene.ours.at(time_s).points, 0, SIDE - 1).astype(int).T
     grid = np.arange(SIDE, dtype=np.float32)
-    lag = 1 if rng.random() < 0.85 else rng.integers(2, 6)
-    then = time_s + way * lag / conditions.fps
-    earlier = scene.in_view(scene.ours, then)[0] or Curve(scene.devices.route)
-    if dark_tip and earlier.length > dark_tip and rng.random() < 0.5:
-        earlier = Curve(earlier.points[-dark_tip:])
-    example = Example(
+    return Example(
         image=image,
         wires=wires,
         catheter_tips=[
@@ -184,59 +167,31 @@ def simulated(
         ],
         wire_tips=[wire[-1] for wire in wires],
         exits=[point for wire in wires for point in _exits(wire, scene.field.margin(*wire.T))],
-        earlier=as_tracked(rng, earlier),
-        hinted=conditions.wire,
         inside=(scene.field.margin(grid, grid[:, None]) >= 0).astype(np.float32),
         mask=scene.field.masks[1],
         past=past,
         lines=[points for width, points in metal if width < _THIN],
         doubtful=[points for width, points in metal if _THIN <= width < _THICK]
         + [tube.points for tube in carried if np.mean(tube.width) < _THICK],
-        too_faint=[wires[0][:-dark_tip]] if dark_tip and len(wires[0]) > dark_tip else [],
         surround=scene.field.surround,
         level=float(np.quantile(image[y, x], 0.7)) * 1.2 + 1,
         dip=dip,
     )
-    return _negative(example) if with_past and rng.random() < 0.025 else example
-
-
-def _negative(example: Example) -> Example:
-    """With light for dark, as the tracker tries an image whose polarity is in doubt."""
-    image = 2.2 * _LEVEL - np.minimum(example.image, 2.1 * _LEVEL)
-    nothing: dict[str, Any] = {
-        name: [] for name in ("wires", "catheter_tips", "wire_tips", "exits")
-    }
-    return replace(example, image=image, past=None, lines=None, hinted=False, **nothing)
-
-
-def as_tracked(rng: Generator, curve: Curve) -> Array:
-    """Evenly spaced points on the curve, with the faults that a tracker or a user gives it."""
-    points = curve.resampled(1).points
-    for _ in "start", "tip":
-        change = int(rng.normal(0, 2) if rng.random() < 0.85 else rng.normal(0, 50))
-        points = points[::-1][: max(len(points) + min(change, 0), len(points) // 2, 2)]
-        if change > 0:
-            dx, dy = points[-1] - points[-2]
-            onward = walk(points[-1], np.arctan2(dy, dx), 0.015 * wander(rng, change, 15))
-            points = np.vstack([points, onward[1:]])
-    astray = np.column_stack([wander(rng, len(points), 25) for _ in "xy"])
-    jump = rng.uniform(0, 35) * unit(rng.uniform(0, 7)) * (rng.random() < 0.1)
-    return (points + astray * log_uniform(rng, 0.1, 3) + jump)[:: 3 if len(points) > 30 else 1]
 
 
 def random_conditions(rng: Generator, varied: float) -> Conditions:
     """Any kind of run. The share ``varied`` of them reach beyond the coronary ranges."""
-    is_varied, wire = rng.random() < varied, rng.random() < 0.88
+    is_varied = rng.random() < varied
     return Conditions(
         fps=log_uniform(rng, 6, 30),
         contrast=rng.random() < 0.27,
         clutter=rng.random() < 0.75,
         advancing=rng.random() < 0.65,
-        wire=wire,
+        wire=rng.random() < 0.94,
         varied=is_varied,
         motion=1 if rng.random() < 0.75 else log_uniform(rng, 0.01, 1.5),
         clutter_motion=rng.choice([0, log_uniform(rng, 0.02, 0.5), 1], p=[0.35, 0.3, 0.35]),
-        second_wire=rng.random() < (0.17 if wire else 0.3),
+        second_wire=rng.random() < 0.15,
         subtracted=is_varied and rng.random() < 0.07,
     )
 
@@ -252,17 +207,14 @@ def labelled(rng: Generator, runs: Sequence[LabelledRun]) -> Example:
     wires = []
     if curve is not None:
         curve = Curve(view.from_input(curve.points)).spline(1.0)
-        wires = [oriented(curve, _shipped_sight().study(view)).points]
+        wires = [oriented(curve, look(_shipped_network(), view, curve)).points]
     starts, tips = ([w[end] for w in wires if view.holds(w[end], margin=-6)] for end in (0, -1))
     past = None
     if index and rng.random() < _WITH_PAST:
         before = View(frames[max(index - int(rng.integers(1, 5)), 0)]).image
         if before.shape == view.image.shape:
             past = np.pad(_grey(before), padding, mode="edge")
-    wire = Curve(wires[0] if wires else rng.uniform(0, SIDE, (2, 2)))
-    earlier = as_tracked(rng, wire) + rng.normal(0, 5, 2)
-    hints = earlier, bool(wires)
-    return Example(image, wires, starts, tips, [], *hints, inside, np.ones_like(image), past)
+    return Example(image, wires, starts, tips, [], inside, np.ones_like(image), past)
 
 
 def _exits(wire: Array, margin: Array) -> Array:
@@ -282,8 +234,8 @@ def _border(rng: Generator, shape: tuple[int, ...]) -> Array | float:
 
 
 @cache
-def _shipped_sight() -> Sight:
-    return Sight()
+def _shipped_network() -> Network:
+    return Network("wire")
 
 
 def _grey(image: Array) -> Array:
@@ -291,28 +243,26 @@ def _grey(image: Array) -> Array:
     return image * (_LEVEL / max(float(image.mean()), 1e-9))
 
 
-def _generated(rng: Generator) -> Array:
-    if not _GENERATED or rng.random() < 0.15:
-        _GENERATED.append(Anatomy(rng, varied=True).image(np.zeros(2)))
-    return _GENERATED[int(rng.integers(len(_GENERATED)))]
+@cache
+def _generated(seed: int) -> Array:
+    return Anatomy(np.random.default_rng([1, seed]), varied=True).image(np.zeros(2))
 
 
 def _background(
     rng: Generator, runs: Sequence[Sequence[Frame]], angiograms: Sequence[Angiogram]
 ) -> Callable[[int], Array]:
-    """Real or generated anatomy or both, as a function of the number of frames from now.
+    """Real or generated anatomy, as a function of the number of frames from now.
 
     It is turned and zoomed, and may have text or marks on it.
     """
-    run = runs[int(rng.integers(len(runs)))] if runs and rng.random() < 0.55 else None
+    run = runs[int(rng.integers(len(runs)))] if runs and rng.random() < 0.65 else None
     if angiograms and rng.random() < 0.22:
         run = [Frame(angiograms[int(rng.integers(len(angiograms)))][0])]
-    now = int(rng.integers(len(run))) if run else 0
-    generated = _generated(rng) if not run or rng.random() < 0.25 else None
+    now = int(rng.integers(len(run) if run else _GENERATED_BACKGROUNDS))
     if run and rng.random() < 0.3:
         now %= 3  # A run's first frames have no contrast.
     turn = rng.uniform(0, 360) if rng.random() < 0.6 else 0
-    zoom = log_uniform(rng, 0.55, 1.5)
+    zoom = log_uniform(rng, 0.65, 1.4)
     letters, shade = np.zeros((SIDE, SIDE), np.uint8), float(rng.choice([20, 240]))
     for _ in range(rng.integers(1, 5) if rng.random() < 0.08 else 0):
         text = "".join(map(chr, rng.integers(40, 91, rng.integers(2, 12))))
@@ -321,23 +271,16 @@ def _background(
     for _ in range(rng.integers(1, 6) if rng.random() < 0.04 else 0):  # Someone's marks
         x, y, size = *rng.integers(100, SIDE - 100, 2), rng.integers(4, 11)
         letters[y : y + size, x : x + size] = 255
-    for _ in range(rng.integers(1, 4) if rng.random() < 0.05 else 0):
-        tail = rng.uniform(60, SIDE - 60, 2)
-        ends = np.array([tail, tail + rng.uniform(15, 60) * unit(rng.uniform(0, 7))], int).tolist()
-        cv2.arrowedLine(letters, *ends, [255], int(rng.integers(1, 6)), tipLength=0.3)  # type: ignore[call-overload]
 
-    def turned(image: Array) -> Array:
+    def later(frames: int) -> Array:
+        if run:
+            image = _grey(View(run[min(abs(now + frames), len(run) - 1)]).image)
+        else:
+            image = _generated(now)
         centre = np.array(image.shape[::-1]) / 2
         warp = cv2.getRotationMatrix2D(centre.tolist(), turn, zoom)
         warp[:, 2] += SIDE / 2 - centre
-        return cv2.warpAffine(image, warp, (SIDE, SIDE), borderMode=cv2.BORDER_REFLECT)
-
-    still = np.full((SIDE, SIDE), _LEVEL, np.float32) if generated is None else turned(generated)
-
-    def later(frames: int) -> Array:
-        image = still.copy()
-        if run:
-            image *= turned(_grey(View(run[min(abs(now + frames), len(run) - 1)]).image)) / _LEVEL
+        image = cv2.warpAffine(image, warp, (SIDE, SIDE), borderMode=cv2.BORDER_REFLECT)
         image[letters > 127] = shade
         return image
 

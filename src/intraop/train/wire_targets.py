@@ -1,10 +1,11 @@
-"""What the wire's networks are to give for an example, and the loss."""
+"""What the wire's network is to give for an example, in crops, and the loss."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import cv2
 import numpy as np
 import torch
+from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional
 
@@ -12,29 +13,20 @@ from intraop.geometry import Array
 from intraop.simulate.xray.tubes import Tube
 from intraop.train.wire_examples import Example
 from intraop.wire import maps
+from intraop.wire.preprocess import sample
 
-WIRES_KNOWN, METAL_KNOWN = 0.5, 1.0
-"""Values of the last of the `targets`, which is zero where nothing is known."""
+Crop = tuple[Tensor, Tensor, Tensor]
+"""The network's input, its targets, and where the map of thin metal is known."""
 
 _LINE_WIDTH, _SPOT_WIDTH = 1.9, 2.5  # cells
-_FALSE_END = 3.0
-# Each map's weight in the loss, and how much more a miss weighs than a false alarm.
-_WEIGHTS = {
-    maps.GUIDEWIRE: (1.0, 2.0),
-    maps.METAL: (0.4, 2.0),
-    maps.CATHETER_TIP: (4.0, 4.0),
-    maps.WIRE_TIP: (5.0, 4.0),
-    maps.EXIT: (2.0, 4.0),
-    maps.HINTED: (1.5, 2.0),
-    maps.PROXIMAL: (1.0, 1.0),
-    maps.DISTAL: (1.0, 1.0),
-}
+_WEIGHTS = torch.tensor([1, 0.4, 4, 4, 2])[:, None, None]
+_POSITIVE = torch.tensor([2.0, 2, 4, 4, 4])[:, None, None]
 
 
 def targets(example: Example) -> Array:
-    """The maps ``[map, row, column]``, in cells, and then one of where they are known."""
+    """The maps ``[map, row, column]``, in cells. A sure orientation is a unit vector."""
     inside = example.inside[:: maps.CELL, :: maps.CELL]
-    wanted = np.zeros((maps.MAPS + 1, *inside.shape), np.float32)
+    wanted = np.zeros((maps.MAPS, *inside.shape), np.float32)
 
     def mark(channel: int, lines: Sequence[Array], width: float) -> None:
         for points in lines:
@@ -42,29 +34,18 @@ def targets(example: Example) -> Array:
 
     lines = example.wires + (example.lines or [])
     mark(maps.GUIDEWIRE, example.wires, _LINE_WIDTH)
-    mark(maps.HINTED, example.wires[: example.hinted], _LINE_WIDTH)
     mark(maps.METAL, lines, _LINE_WIDTH)
     spots = example.catheter_tips, example.wire_tips, example.exits
     for channel, points in zip((maps.CATHETER_TIP, maps.WIRE_TIP, maps.EXIT), spots, strict=True):
         mark(channel, [np.array([point, point]) for point in points], _SPOT_WIDTH)
     np.minimum(wanted, 1, out=wanted)
-    wanted[[maps.GUIDEWIRE, maps.METAL, maps.CATHETER_TIP, maps.WIRE_TIP, maps.HINTED]] *= inside
-    doubled = [np.exp(2j * np.angle(np.gradient(points @ [1, 1j]))) for points in lines]
-    vectors = [each[:, None].view(float) for each in doubled]
-    wanted[maps.ORIENTATION] = _spread(lines, vectors, inside.shape)
+    wanted[: maps.EXIT] *= inside
     nearness = [_nearness(wire, example.catheter_tips) for wire in example.wires]
     wanted[[maps.PROXIMAL, maps.DISTAL]] = _spread(example.wires, nearness, inside.shape)
-
-    known = wanted[-1]
-    known[:] = WIRES_KNOWN if example.lines is None else METAL_KNOWN
-    cv2.polylines(known, _in_cells(example.doubtful), False, [WIRES_KNOWN], 5)
-    known[wanted[maps.GUIDEWIRE] > 0.02] = METAL_KNOWN
-    cv2.polylines(known, _in_cells(example.too_faint), False, [0], 5)
+    doubled = [np.exp(2j * np.angle(np.gradient(points @ [1, 1j]))) for points in lines]
+    vectors = [np.column_stack([each.real, each.imag]) for each in doubled]
+    wanted[maps.ORIENTATION] = _spread(lines, vectors, inside.shape)
     return wanted
-
-
-def _in_cells(lines: Sequence[Array]) -> list[Array]:
-    return [np.rint(maps.to_cells(points)).astype(np.int32) for points in lines]
 
 
 def _nearness(wire: Array, catheter_tips: Sequence[Array]) -> Array:
@@ -77,37 +58,84 @@ def _nearness(wire: Array, catheter_tips: Sequence[Array]) -> Array:
 def _spread(lines: Sequence[Array], values: Sequence[Array], shape: tuple[int, ...]) -> Array:
     """Two maps that hold, near the lines, the mean of the two values at each of their points."""
     sums = np.zeros((*shape, 3), np.float32)
-    for cells, pairs in zip(_in_cells(lines), values, strict=True):
+    for points, pairs in zip(lines, values, strict=True):
+        cells = np.rint(maps.to_cells(points)).astype(int)
         held = ((cells >= 0) & (cells < shape[::-1])).all(axis=1)
         np.add.at(sums, (cells[held, 1], cells[held, 0]), np.c_[pairs, np.ones(len(pairs))][held])
     first, second, count = cv2.split(cv2.GaussianBlur(sums, (5, 5), 0.8))
     return np.array([first, second]) / (count + 1e-6)
 
 
-def loss(logits: Tensor, wanted: Tensor, has_hint: Tensor) -> Tensor:
+def crops(rng: Generator, example: Example, sides: Sequence[int]) -> Iterator[Crop]:
+    """Square windows on a wire's ends, its crossings, any part of it, or what looks like it."""
+    wanted = targets(example)
+    known = np.full(wanted.shape[1:], example.lines is not None, np.uint8)
+    doubtful = [np.rint(maps.to_cells(points)).astype(np.int32) for points in example.doubtful]
+    cv2.polylines(known, doubtful, False, [0], 5)
+    known[wanted[maps.GUIDEWIRE] > 0.02] = 1
+    size = np.array(example.image.shape[::-1])
+    places = _places(example, wanted)
+    shares = np.array([share * bool(appeal.any()) for share, _, appeal in places])
+    for side in sides:
+        _, points, appeal = places[rng.choice(len(places), p=shares / shares.sum())]
+        centre = rng.choice(points, p=appeal / appeal.sum()) + rng.uniform(-0.35, 0.35, 2) * side
+        x, y = (np.clip(centre - side / 2, 0, size - side) // 2).astype(int)
+        image = example.seen(rng, np.s_[2 * y : 2 * y + side, 2 * x : 2 * x + side])
+        window = np.s_[..., y : y + side // 2, x : x + side // 2]
+        parts = image, wanted[window], known[None][window]
+        yield tuple(torch.tensor(part).half() for part in parts)  # type: ignore[misc]
+
+
+def _places(example: Example, wanted: Array) -> list[tuple[float, Array, Array]]:
+    """Kinds of place to look at: each one's share of the crops, its points, and their appeal."""
+
+    def in_field(share: float, points: Sequence[Array] | Array) -> tuple[float, Array, Array]:
+        points = np.reshape(points, (-1, 2))
+        seen = sample(example.inside, points) > 0.2 if len(points) else np.zeros(0)
+        return share, points, seen.astype(float)
+
+    body = np.vstack([np.zeros((0, 2)), *example.wires])
+    others = cv2.blur(wanted[maps.METAL] - wanted[maps.GUIDEWIRE], (7, 7)).clip(0)
+    crossings = sample(others, maps.to_cells(body)).astype(float) if len(body) else np.zeros(0)
+    small = cv2.resize(example.image, wanted.shape[:0:-1], interpolation=cv2.INTER_AREA)
+    ridges = cv2.morphologyEx(small, cv2.MORPH_BLACKHAT, np.ones((4, 4), np.uint8)) / (small + 20)
+    ridges = np.minimum(ridges, 0.12) ** 2 * (cv2.blur(wanted[maps.METAL], (5, 5)) < 0.01)
+    ridges = cv2.resize(ridges, None, fx=1 / 8, fy=1 / 8, interpolation=cv2.INTER_AREA)
+    grid = 16 * np.argwhere(np.ones_like(ridges))[:, ::-1] + 8.0
+    return [
+        in_field(0.3, example.catheter_tips),
+        in_field(0.24, example.wire_tips),
+        in_field(0.2, example.exits),
+        in_field(0.2, body),
+        (0.13, body, crossings),
+        (0.2, grid, ridges.ravel().astype(float) + 1e-9),
+    ]
+
+
+def turned(rng: Generator, chosen: Sequence[Crop]) -> list[Array]:
+    """A batch, flipped and transposed at random, with the orientations in its targets to match."""
+    images, wanted, known = (torch.stack(part).float() for part in zip(*chosen, strict=True))
+    parts, (across, down, transposed) = [images, wanted, known], rng.random(3) < 0.5
+    signs = torch.tensor([-1.0 if transposed else 1.0, -1.0 if across != down else 1.0])
+    wanted[:, maps.ORIENTATION] *= signs[:, None, None]
+    parts = [part.flip([3] * int(across) + [2] * int(down)) for part in parts]
+    return [(part.transpose(2, 3) if transposed else part).contiguous().numpy() for part in parts]
+
+
+def loss(logits: Tensor, wanted: Tensor, known: Tensor) -> Tensor:
     """Cross-entropy for each map but orientation, which has its squared error."""
-    given, wanted_by_map = logits.contiguous().unbind(1), wanted.unbind(1)
-    known = wanted_by_map[-1]
-    wires_known = (known > WIRES_KNOWN / 2).float()
-    masks = dict.fromkeys(_WEIGHTS, wires_known) | {
-        maps.METAL: (known > (WIRES_KNOWN + METAL_KNOWN) / 2).float(),
-        maps.HINTED: wires_known * has_hint[:, None, None],
-    }
-    masks[maps.PROXIMAL] = masks[maps.DISTAL] = wires_known * wanted_by_map[maps.GUIDEWIRE]
-    for end in maps.CATHETER_TIP, maps.WIRE_TIP:
-        # A false end on the wire itself, as at a balloon, cuts the curve short.
-        far = functional.max_pool2d(wanted_by_map[end], 9, 1, 4) < 0.02
-        masks[end] = wires_known * (1 + _FALSE_END * far * wanted_by_map[maps.GUIDEWIRE])
-    terms = []
-    for channel, (weight, miss) in _WEIGHTS.items():
-        # A weight on the misses is the same as plain cross-entropy toward a higher target.
-        truth = wanted_by_map[channel]
-        mass = 1 + (miss - 1) * truth
-        error = functional.binary_cross_entropy_with_logits(
-            given[channel], miss * truth / mass, masks[channel] * mass, reduction="sum"
-        )
-        terms.append(weight * error)
-    on_line = wanted_by_map[maps.METAL] * wires_known
-    for ours, truth in zip(given[maps.ORIENTATION], wanted_by_map[maps.ORIENTATION], strict=True):
-        terms.append(0.6 * ((ours / maps.ORIENTATION_GAIN - truth).square() * on_line).sum())
-    return 8 * torch.stack(terms).sum() / known.numel()
+    first = np.s_[:, : maps.EXIT + 1]
+    errors = functional.binary_cross_entropy_with_logits(
+        logits[first], wanted[first], _WEIGHTS, reduction="none", pos_weight=_POSITIVE
+    )
+    total = errors.sum() - (errors[:, maps.METAL] * (1 - known[:, 0])).sum()
+    on_line = wanted[:, maps.METAL] > 0.05
+    given, wanted = (values.permute(0, 2, 3, 1)[on_line] for values in (logits, wanted))
+    ends = np.s_[:, maps.PROXIMAL : maps.DISTAL + 1]
+    errors = functional.binary_cross_entropy_with_logits(
+        given[ends], wanted[ends], reduction="none"
+    )
+    total += errors.sum(dim=1) @ wanted[:, maps.GUIDEWIRE]
+    turn = given[:, maps.ORIENTATION] / maps.ORIENTATION_GAIN - wanted[:, maps.ORIENTATION]
+    total += 0.6 * turn.square().sum(dim=1) @ wanted[:, maps.METAL]
+    return 8 * total / on_line.numel()

@@ -43,7 +43,7 @@ def train_trees(
             labelled(rng, runs) if real else simulated(rng, backgrounds, varied=0.4, with_past=0)
         )
         if example.shows_one_whole_wire():
-            image = example.seen(rng, faintest=1.5)[0]
+            image = example.seen(rng, np.s_[:, :], faintest=1.5)[0]
             frames.append((image.astype(np.float16), Curve(example.wires[0])))
     trees = []
     for part in fields(Detectors):

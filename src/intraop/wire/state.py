@@ -29,8 +29,8 @@ class Thresholds:
         The probability of lying on a wire, below which a curve is not reported.
     rival
         The probability of being a whole wire, from which another line is remembered as one.
-    likely
-        Below this confidence in the followed curve, the whole frame is searched at once.
+    settled
+        Below this confidence in the followed curve, the whole frame is searched for a better.
     same_px, same_among_rivals_px
         The `Match.distance` up to which a curve is the same wire as an earlier one, when no other
         wire is known and when one is.
@@ -56,7 +56,7 @@ class Thresholds:
     start_known: float = 0.93
     present: float = 0.3
     rival: float = 0.25
-    likely: float = 0.7
+    settled: float = 0.92
     same_px: float = 14.0
     same_among_rivals_px: float = 9.0
     plainly_same_px: float = 6.0
@@ -128,8 +128,6 @@ class Track:
         By how many pixels a frame it had been growing.
     latest
         The curve to follow into the next frame; ``None`` once the wire is lost.
-    studied
-        The confidence in that curve, and in its tip, when a search last left it in doubt.
     rivals
         Other wires that have been seen together with ours.
     unsure, unseen
@@ -143,7 +141,6 @@ class Track:
     trust: float = 0.0
     pace: float = 0.0
     latest: Curve | None = None
-    studied: tuple[float, float] = (0.0, 0.0)
     rivals: list[Curve] = field(default_factory=list)
     unsure: int = 0
     unseen: int = 0
@@ -166,13 +163,9 @@ class Track:
         return (Kin.OURS, ours) if ours.distance < limit else (Kin.NEW, None)
 
     def settles(self, candidate: Candidate) -> bool:
-        """Whether a followed curve is so good that there is no need to look again."""
-        return candidate.kin is Kin.OURS and self.verdict(candidate).ok
-
-    def suffices(self, candidate: Candidate) -> bool:
-        """Whether there is no need to look elsewhere: it is settled, or only briefly in doubt."""
-        likely = candidate.kin is Kin.OURS and candidate.whole * candidate.tip >= self.limits.likely
-        return self.settles(candidate) or (likely and not self.unsure)
+        """Whether a followed curve is so good that there is no need to look further."""
+        verdict = self.verdict(candidate)
+        return candidate.kin is Kin.OURS and verdict.ok and verdict.confidence > self.limits.settled
 
     def verdict(self, candidate: Candidate) -> Verdict:
         """What would be said of a candidate. Its confidence covers only the ends it claims."""
@@ -187,24 +180,14 @@ class Track:
         status = Status.UNCERTAIN if reason else Status.OK
         return Verdict(candidate.curve, status, confidence, reason, *ends)
 
-    def update(self, candidates: Sequence[Candidate], glanced: bool = False) -> Verdict:
-        """Take one frame's candidates, and move on to the next state.
-
-        Those that were only ``glanced`` at rest on the last curve. They can carry trust in a wire
-        forward, but make no other curve surer than it was.
-        """
-        if glanced:
-            candidates = [
-                each if each.kin is Kin.OURS else self._capped(each) for each in candidates
-            ]
+    def update(self, candidates: Sequence[Candidate]) -> Verdict:
+        """Take one frame's candidates, and move on to the next state."""
         seen = [each for each in candidates if each.present >= self.limits.present]
         wires = [each for each in seen if each.whole >= self.limits.rival]
         chosen = self._choice(seen)
         verdict = self.verdict(chosen) if chosen else self._without_a_wire(bool(wires))
         self.unseen = 0 if chosen else self.unseen + 1
         self.latest = verdict.curve
-        if chosen and not glanced:
-            self.studied = (0.0, 0.0) if verdict.ok else (verdict.confidence, chosen.tip)
         self.vacated |= not seen
         self.unsure += 1
         if chosen and verdict.ok:
@@ -224,10 +207,6 @@ class Track:
         self.rivals = lines[1:] or self.rivals
         self.trusted, self.trust, self.latest = curve, confidence, curve
         self.unsure, self.unseen, self.new_view, self.vacated = 0, 0, False, False
-
-    def _capped(self, candidate: Candidate) -> Candidate:
-        whole, tip = self.studied
-        return replace(candidate, whole=min(candidate.whole, whole), tip=min(candidate.tip, tip))
 
     def _choice(self, seen: Sequence[Candidate]) -> Candidate | None:
         ours = [each for each in seen if each.kin is Kin.OURS]

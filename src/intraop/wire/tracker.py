@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike
 
 from intraop.errors import InputError
 from intraop.geometry import Array, Curve, Device, Frame, Method, Status, WireEstimate
+from intraop.models import Network
 from intraop.wire.follower import Follower
 from intraop.wire.preprocess import Box, Framing, Screen, View, filled_in
 from intraop.wire.scoring.score import Score
 from intraop.wire.search import search_for
-from intraop.wire.sight import Sight
 from intraop.wire.state import Verdict
 
 ModelPath = str | os.PathLike[str] | None
@@ -72,9 +72,9 @@ class WireTracker:
     ) -> None:
         trees = Path(model) if model and is_zipfile(model) else None
         self._search = search_for(method, trees)
-        self._sight = Sight(None if trees else model, device)
-        self._score = Score.of(self._sight.network)
-        self.model_paths: list[Path] = [self._sight.network.path, *self._search.model_paths]
+        self._network = Network("wire", None if trees else model, device)
+        self._score = Score.of(self._network)
+        self.model_paths: list[Path] = [self._network.path, *self._search.model_paths]
         self._crop = None if crop is None else Box.checked(crop)
         self.reset(init, ends=ends)
 
@@ -95,7 +95,7 @@ class WireTracker:
 
     def warm_up(self) -> None:
         """Compile and load everything, so that no frame has to wait for it."""
-        Follower(self._sight, self._score, self._search).warm_up()
+        Follower(self._network, self._score, self._search).warm_up()
 
     def update(self, frame: Frame | Array) -> WireEstimate:
         """The wire in the next frame.
@@ -158,12 +158,12 @@ class WireTracker:
             return self._following[1]
         given, ends = self._given and Curve(framing.from_input(self._given.points)), self._ends
         if given is not None:
-            return Follower(self._sight, self._score, self._search, given)
+            return Follower(self._network, self._score, self._search, given)
         if ends is None and self._following and framing.box.covers(self._following[0].box):
             ends = self._last_ends  # The field has opened, and it is the same wire that is wanted.
         if ends is not None:
             ends = framing.from_input(ends).clip(0, np.array(framing.size) - 1)
-        return Follower(self._sight, self._score, self._search, None, ends)
+        return Follower(self._network, self._score, self._search, None, ends)
 
     def _check_start(self, frame: Frame) -> None:
         if self._following:

@@ -11,7 +11,7 @@ from intraop.simulate.xray.shapes import bend, log_uniform, walk, wander
 from intraop.simulate.xray.tubes import Tube
 
 _SHORTEST = 70
-_APPROACH, _TRIES = 640, 200
+_APPROACH = 640
 _WITH_CATHETER = {"coronary": 0.8, "peripheral": 0.55, "valve": 0.5}
 _WIDTHS = {"coronary": (1.3, 4.2), "peripheral": (1.3, 6.5), "valve": (2.0, 5.5)}
 
@@ -40,7 +40,6 @@ class Devices:
         self._tip_length, self._blend = rng.uniform(30, 110), 3.0
         self._square = rng.random() < 0.5
         self._shade = np.ones(len(self.route) + len(self.approach) - 1)
-        self._spread = np.ones(len(self._shade))  # Motion during a pulse blurs some parts more.
         self.faintest = self.dip
         if site:
             self._vary(rng, route, site)
@@ -77,21 +76,8 @@ class Devices:
         shade = self._shade[(len(self.approach) - 1) * self.has_catheter :][: len(points)]
         body = np.minimum(self.dip * shade, 0.75)
         width = np.maximum(self.width * np.minimum(shade, 1) ** 0.22, min(self.width, 1.6))
-        width = width * self._spread[: len(points)]
         width = width + opaque * (self._tip_width - width)
         return Tube(points, width, body + opaque * (self._tip_dip - body), square=self._square)
-
-    def fade_body(self, share: float) -> int:
-        """Make all but a dark tip this much fainter, and give the length of that tip, if any."""
-        if self._tip_length < 40 or self._tip_dip < 1.5 * self.dip:
-            return 0
-        self._shade *= share
-        return int(self._tip_length - self._blend)
-
-    def share_catheter(self, other: "Devices") -> None:
-        """Come out of the other wire's catheter."""
-        self.has_catheter, self.approach, self.catheter = True, other.approach, []
-        self.riders = []
 
     def shaft(self) -> Tube:
         """The wire inside the catheter."""
@@ -102,7 +88,7 @@ class Devices:
         shaped = self.has_catheter and site != "valve"
         if site and shaped and rng.random() < 0.3:  # Seen end on, the wire seems to turn back.
             heading += rng.choice([-1, 1]) * rng.uniform(1.3, 2.95)
-        for _ in range(_TRIES):  # From some places, such as behind a blade, no path can do so.
+        while True:
             curvature = 0.003 * wander(rng, _APPROACH, 50)
             for _ in range(2):
                 place, spread = rng.uniform(15, 140), rng.uniform(14, 35)
@@ -111,10 +97,11 @@ class Devices:
                 place, spread = rng.uniform(8, 160), rng.uniform(4, 25)
                 curvature += bend(_APPROACH, place, spread, rng.uniform(-3.5, 3.5))
             path = walk(self.route[0], heading + np.pi, curvature)
+            if shaped:
+                return path
             margin = field.margin(*path.T)
-            if shaped or (margin[-1] < -40 and np.count_nonzero(np.diff(margin < 0)) <= 1):
-                break
-        return path
+            if margin[-1] < -40 and np.count_nonzero(np.diff(margin < 0)) <= 1:
+                return path
 
     def _vary(self, rng: Generator, route: Route, site: Site) -> None:
         """From a faint 0.014 inch wire with a dark tip to a plain 0.035 inch one."""
@@ -129,7 +116,6 @@ class Devices:
         self._shade = np.maximum(self._shade, (0.04 if site == "valve" else palest) / self.dip)
         self.faintest = self.dip * min(self._shade[back:][: route.length].min(), 1)
         self._shade *= np.exp(rng.uniform(0, 0.2) * wander(rng, len(self._shade), 30))
-        self._spread = np.exp(rng.uniform(0, 0.2) * wander(rng, len(self._shade), 40))
         self._tip_dip = min(
             self.dip * log_uniform(rng, 1.2, 6), max(rng.uniform(0.5, 0.75), self.dip)
         )
@@ -172,7 +158,7 @@ class Devices:
             flare = rng.uniform(40, 80) * (1 + 0.2 * wander(rng, len(span), 25))
             freed = not self.has_catheter and rng.random() < 0.5
             return riders.lattice(rng, span, flare, rng.uniform(0.06, 0.25)) if freed else []
-        if rng.random() > (0.7 if site else 0.3) or room < 70:
+        if rng.random() > (0.6 if site else 0.3) or room < 70:
             return []
         length = rng.integers(30, min(room - 15, 130 if site else 100))
         start = rng.integers(10, room - length)

@@ -1,9 +1,8 @@
 """Brings a frame to the size and contrast that the network and the searches work in."""
 
-from intraop.wire.preprocess.contrast import RunningAverage, local_contrast
-from intraop.wire.preprocess.inputs import compressed
+from intraop.wire.preprocess.contrast import RunningAverage, compressed, local_contrast
 from intraop.wire.preprocess.panel import Box, find_panel
-from intraop.wire.preprocess.sampling import bilinear, evenly, filled_in, sample
+from intraop.wire.preprocess.sampling import bilinear, filled_in, sample
 from intraop.wire.preprocess.screen import Screen
 from intraop.wire.preprocess.view import WORKING_SIDE, Framing, View
 
@@ -16,7 +15,6 @@ __all__ = [
     "View",
     "bilinear",
     "compressed",
-    "evenly",
     "filled_in",
     "find_panel",
     "local_contrast",

@@ -1,60 +1,42 @@
 """What is measured of a candidate, for the fitted score to weigh."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from numba import njit
 
 from intraop.geometry import Array, Curve
 from intraop.wire.field_edge import field_edge
 from intraop.wire.identity import Match, shared
-from intraop.wire.maps import (
-    CATHETER_TIP,
-    CELL,
-    DISTAL,
-    EXIT,
-    GUIDEWIRE,
-    HAZE,
-    LINE_PER_CELL,
-    METAL,
-    NEAR_END,
-    PROXIMAL,
-    STEP,
-    WIRE_TIP,
-    Evidence,
-    to_cells,
-)
-from intraop.wire.preprocess import bilinear, evenly
-from intraop.wire.profile import ACROSS, OWN, merit, profile, tipward
+from intraop.wire.maps import CELL, NEAR_END, STEP, Evidence, drawn, length_of
+from intraop.wire.preprocess import bilinear, sample
+from intraop.wire.profile import Profile
 
 _END = 6  # points
 _FAN = np.exp(1j * np.linspace(-0.8, 0.8, 9))
-_ON, _NEAR, _NEAR_END = 2, 12, 30  # cells from the curve, and from its end
-_BARE = 0.75  # of a map of lines
-_AT_BORDER, _AT_BLADE = 4.0, 14.0  # pixels
+_NEAR_END = 30  # cells
+_START_DIRECTION, _TIP_DIRECTION = [3, 4, -4, -3, -2, -1], [-2, -1]  # among what `_end` gives
+_HISTORY = 11  # The last so many features compare a candidate with the trusted wire.
+_AT_EDGE = 14.0
 _NO_CONTEST = 80.0
-_HISTORY = 12  # So many features compare a candidate with the trusted wire.
 
 
 @dataclass(frozen=True, eq=False)
 class Context:
-    """What was known before the frame was looked at, and how it was looked at.
+    """What was known of a candidate before the frame was looked at.
 
     Attributes
     ----------
-    glanced, hinted
-        The maps are the follower's; one wire has been pointed at, by its last curve or by clicks.
-    trust, unsure, pace
-        The confidence when the wire was last ``ok``, the number of frames since, and how fast it
-        was growing.
+    match, trust, unsure, pace
+        If it is like the wire that was last ``ok``: how it differs from that, the confidence
+        then, the number of frames between, and how fast it was growing.
     clicks
         The user's points near the two ends, in either order.
     """
 
-    glanced: bool = False
-    hinted: bool = False
+    match: Match | None = None
     trust: float = 0.0
     unsure: int = 0
     pace: float = 0.0
@@ -69,153 +51,116 @@ class Measured:
     features: Array
     leaves: tuple[bool, bool]
     unexplained: float
+    afresh: Array
+    """The features as they would be if nothing were known of earlier frames."""
 
 
 def measure(
-    curves: Sequence[Curve], matches: Sequence[Match | None], context: Context, evidence: Evidence
+    curves: Sequence[Curve], contexts: Sequence[Context], evidence: Evidence
 ) -> list[Measured]:
-    """Each of one frame's candidates, in the light of the others.
-
-    A match says how a curve differs from the wire that was last ``ok``, if it is like that.
-    """
+    """Each of one frame's candidates, in the light of the others."""
     # Merit only ranks rivals, so a lone curve spares the work of the map that it rests on.
     reward = evidence.passage if len(curves) > 1 else evidence.reward
-    paths = [to_cells(evenly(curve.points, STEP, _END)) for curve in curves]
-    profiles = [profile(cells, evidence, reward) for cells in paths]
-    merits = [merit(rows, 1) for rows in profiles]
-    bare = [STEP * np.count_nonzero(rows[OWN] > _BARE) for rows in profiles]
+    evens = (curve.resampled(min(STEP, curve.length / 4)) for curve in curves)
+    profiles = [Profile(even.points, evidence, reward) for even in evens]
+    merits = [profile.merit() for profile in profiles]
     measured = []
-    for n, (curve, cells, rows) in enumerate(zip(curves, paths, profiles, strict=True)):
-        leads, longer = [_NO_CONTEST], [0.0]
-        for m, other in enumerate(curves):
-            if m != n:
-                ours, theirs = shared(curve, other), shared(other, curve)
-                # Different accounts of one line, of which only one can be right
-                if max(ours, theirs) > 0.3 and min(ours, theirs) < 0.9:
-                    leads.append(merits[n] - merits[m])
-                if ours > 0.85:  # Behind a catheter's tip, no bare wire comes out again.
-                    longer.append(bare[m] - bare[n])
-        lead, turned = (
-            max(min(leads) / _NO_CONTEST, -1),
-            (merits[n] - merit(rows, -1)) / _NO_CONTEST,
+    for curve, context, profile, merit in zip(curves, contexts, profiles, merits, strict=True):
+        beside = 1 - drawn(curve.points, evidence.guidewire.shape, 4)
+        near = beside & drawn(curve.points[::4], beside.shape, 24)
+        unexplained = length_of(evidence.clear, beside)
+        contest = max(
+            (m - merit for c, m in zip(curves, merits, strict=True) if _contests(c, curve)),
+            default=-_NO_CONTEST,
         )
-        beside, around = _surroundings(cells, evidence.maps, evidence.own)
-        start, tip = (
-            _end(
-                cells,
-                rows,
-                evidence.maps,
-                evidence.own,
-                beside,
-                way,
-                _at_border(curve, evidence, way),
-            )
-            for way in (-1, 1)
-        )
-        others = [lead, abs(lead) ** 0.5, math.tanh(2 * turned), (max(longer) / 100) ** 0.5]
-        others += [context.glanced, context.hinted, *_clicked(context.clicks, curve)]
-        others += _history(matches[n], context)
-        features = np.concatenate([_body(rows, cells), start, tip, around, others])
-        measured.append(Measured(features, (bool(start[0]), bool(tip[0])), 100 * around[0] ** 2))
+        ends = [_end(curve, profile, evidence, beside, way) for way in (-1, 1)]
+        clutter = 0.0
+        if evidence.clutter is not None:
+            clutter = STEP * float(sample(evidence.clutter, profile.cells).sum())
+        around = [
+            np.sqrt(unexplained / 100),
+            np.sqrt(length_of(evidence.clear, near) / 100),
+            np.sqrt(clutter / 100),
+            np.clip(contest / _NO_CONTEST, -1, 1),
+            profile.tipward(),
+        ]
+        body, history = _body(profile.rows, profile.cells), _history(context, curve)
+        afresh = np.r_[body, *ends, around, history[:-_HISTORY], np.zeros(_HISTORY)]
+        if context.match and not context.match.turned:
+            # Its direction is known, so a balloon or a catheter seen end on can't put it in doubt.
+            ends[0][_START_DIRECTION], ends[1][_TIP_DIRECTION], around[-1] = 0, 0, 0.0
+        parts = body, *ends, around, history
+        leaves = bool(ends[0][0]), bool(ends[1][0])
+        measured.append(Measured(np.r_[parts], leaves, unexplained, afresh))
     return measured
 
 
-def without_history(features: Array) -> Array:
-    """Rows of features as they would be if nothing were known of earlier frames."""
-    return np.pad(features[:, :-_HISTORY], [(0, 0), (0, _HISTORY)])
+def _contests(other: Curve, curve: Curve) -> bool:
+    """Whether two curves are different accounts of one line, so that only one can be right."""
+    if other is curve:
+        return False
+    shares = shared(other, curve), shared(curve, other)
+    return max(shares) > 0.3 and min(shares) < 0.9
 
 
-def _at_border(curve: Curve, evidence: Evidence, way: int) -> bool:
-    """Whether the start (-1) or the tip (1) is at the edge of the frame, or of a collimator."""
-    points, (columns, rows) = np.ascontiguousarray(curve.points[::way]), evidence.frame_size
-    x, y = (points[-1] + evidence.window[:2]).tolist()
-    if min(x, y, columns - 1 - x, rows - 1 - y) < _AT_BORDER:
-        return True
-    return abs(field_edge(points, evidence.image, evidence.black)) < _AT_BLADE
-
-
-def _clicked(clicks: Array | None, curve: Curve) -> list[float]:
-    if clicks is None:
-        return [0.0] * 3
-    gaps = (np.hypot(*(curve.points[[0, -1]] - clicks[::way]).T) for way in (1, -1))
-    return [1.0, *np.log1p(min(gaps, key=sum) / 8)]
-
-
-def _history(fit: Match | None, context: Context) -> list[float]:
-    if fit is None:
-        return [0.0] * _HISTORY
-    changes = fit.start_growth, -fit.start_growth, fit.tip_growth, -fit.tip_growth
-    surprise = abs(fit.start_growth + fit.tip_growth - context.pace * min(context.unsure + 1, 3))
-    sizes = np.maximum([2 * fit.misfit, fit.worst, fit.shift / 3, *changes, surprise], 0)
-    doubts = np.sqrt([1 - context.trust, min(context.unsure / 4, 1)])
-    return [1.0, fit.turned, *doubts, *np.log1p(sizes / 8)]
-
-
-@njit(cache=True, fastmath=True)
-def _surroundings(cells: Array, maps: Array, own: Array) -> tuple[Array, Array]:
-    """A mask of what is beside the path; and how much guidewire lies there, and how much of the
-    wanted line, in all and near the path; and the clearest tips there."""
-    rows, columns = own.shape
-    beside, near = np.ones((rows, columns), np.float32), np.zeros((rows, columns), np.bool_)
-    for n in range(len(cells)):
-        x, y = int(cells[n, 0] + 0.5), int(cells[n, 1] + 0.5)
-        beside[max(y - _ON, 0) : max(y + _ON + 1, 0), max(x - _ON, 0) : max(x + _ON + 1, 0)] = 0
-        if n % 4 == 0 or n == len(cells) - 1:
-            near[max(y - _NEAR, 0) : max(y + _NEAR, 0), max(x - _NEAR, 0) : max(x + _NEAR, 0)] = 1
-    wire = wanted = wire_near = wanted_near = np.float32(0)
-    for y in range(rows):
-        for x in range(columns):
-            first, second = maps[GUIDEWIRE, y, x] * beside[y, x], own[y, x] * beside[y, x]
-            first, second = first * (first > np.float32(HAZE)), second * (second > np.float32(HAZE))
-            wire, wire_near = wire + first, wire_near + first * near[y, x]
-            wanted, wanted_near = wanted + second, wanted_near + second * near[y, x]
-    lengths = LINE_PER_CELL * np.array([wire, wire_near, wanted, wanted_near])
-    shares = lengths[2:] / (lengths[2:] + STEP * len(cells))
-    return beside, np.sqrt(np.concatenate((lengths / 100, 4 * shares)))
-
-
-@njit(cache=True, fastmath=True)
-def _end(
-    cells: Array, rows: Array, maps: Array, own: Array, beside: Array, way: int, at_border: bool
-) -> Array:
+def _end(curve: Curve, profile: Profile, evidence: Evidence, beside: Array, way: int) -> Array:
     """Of the start (-1) or the tip (1): whether it leaves, its maps, and what lies beyond it."""
-    kind, other = (WIRE_TIP, CATHETER_TIP) if way == 1 else (CATHETER_TIP, WIRE_TIP)
-    cells, rows = cells[::way], rows[:, ::way]
-    tips, wire = rows[kind], rows[OWN]
-    tip, leaving = tips[-2:].max(), rows[EXIT, -2:].max()
-    x, y = int(cells[-1, 0]), int(cells[-1, 1])
-    elsewhere = mass = close = 0.0
-    for v in range(max(y - _NEAR_END, 0), min(y + _NEAR_END, own.shape[0])):
-        for u in range(max(x - _NEAR_END, 0), min(x + _NEAR_END, own.shape[1])):
-            value = maps[kind, v, u]
-            elsewhere, mass = max(elsewhere, value * beside[v, u]), mass + value
-            close += value * (abs(u - x) <= 3 and abs(v - y) <= 3)
-    end, before = complex(cells[-1, 0], cells[-1, 1]), complex(cells[-3, 0], cells[-3, 1])
-    beyond = _beyond(own, maps[METAL], beside, end, end - before)
-    near = rows[DISTAL if way == 1 else PROXIMAL] * (wire > HAZE)
-    excess = np.maximum(near - np.exp(-STEP * np.arange(len(near))[::-1] / NEAR_END), 0)
+    own, other = (profile.catheter_tip, profile.wire_tip)[::-way]
+    own, other, exits, wire, cells = (
+        each[::way] for each in (own, other, profile.exits, profile.guidewire, profile.cells)
+    )
+    near = (profile.distal if way == 1 else profile.proximal[::-1]) * (wire > 0.15)
+    expected = np.exp(-STEP * np.arange(len(near))[::-1] / NEAR_END)
+    tip, leaving = own[-2:].max(), exits[-2:].max()
+    x, y = np.clip(cells[-1], 0, np.array(beside.shape[::-1]) - 1).astype(int).tolist()
+    at_border = min(x, y, beside.shape[1] - 1 - x, beside.shape[0] - 1 - y) < 2
+    edge = field_edge(curve if way == 1 else curve.reversed(), evidence)
+    at_border |= edge is not None and abs(edge) < _AT_EDGE
+    window = np.s_[max(y - _NEAR_END, 0) : y + _NEAR_END, max(x - _NEAR_END, 0) : x + _NEAR_END]
+    tips = evidence.wire_tip if way == 1 else evidence.catheter_tip
+    elsewhere = cv2.minMaxLoc(tips[window], beside[window])[1]
+    heading = complex(*(cells[-1] - cells[-3]))
+    beyond = _beyond(evidence.guidewire, evidence.metal, beside, complex(*cells[-1]), heading)
     strengths = [
         tip,
         leaving,
-        rows[other, -3:].max(),
-        tips[:-4].max(),
-        tips[-20:-4].max(),
+        other[-3:].max(),
+        own[:-4].max(initial=0),
+        own[-20:-4].max(initial=0),
         elsewhere,
-        min((mass - close) / 8, 2.0),
-        close / (mass + 0.1),
         wire[-_END:].mean(),
-        wire[-3 * _END : -1].min(),
+        wire[-3 * _END :].min(),
+        *beyond,
         near[-_END:].mean(),
         near[-3 * _END : -_END].sum() / (2 * _END),
-        excess.max(),
-        excess.sum() / 20,
+        np.maximum(near - expected, 0).max(),
+        np.maximum(near - expected, 0).sum() / 20,
     ]
-    leaves = 1.0 * (at_border or leaving > max(tip, 0.1))
-    return np.sqrt(np.abs(np.concatenate((np.array([leaves]), np.array(strengths), beyond))))
+    return np.array([at_border or leaving > max(tip, 0.1), *np.sqrt(strengths)])
+
+
+def _history(context: Context, curve: Curve) -> list[float]:
+    clicked = [0.0] * 3
+    if context.clicks is not None:
+        gaps = (np.hypot(*(curve.points[[0, -1]] - context.clicks[::way]).T) for way in (1, -1))
+        clicked = [1.0, *np.log1p(min(gaps, key=sum) / 8)]
+    if (fit := context.match) is None:
+        return clicked + [0.0] * _HISTORY
+    changes = fit.start_growth, -fit.start_growth, fit.tip_growth, -fit.tip_growth
+    surprise = abs(fit.start_growth + fit.tip_growth - context.pace * min(context.unsure + 1, 3))
+    sizes = np.maximum([2 * fit.misfit, fit.worst, fit.shift / 3, *changes, surprise], 0)
+    doubt = np.sqrt(1 - context.trust)
+    return [
+        *clicked,
+        1.0,
+        doubt,
+        fit.turned,
+        *np.log1p(sizes / 8),
+    ]
 
 
 @njit(cache=True, fastmath=True)
-def _beyond(own: Array, metal: Array, beside: Array, end: complex, heading: complex) -> Array:
+def _beyond(guidewire: Array, metal: Array, beside: Array, end: complex, heading: complex) -> Array:
     """The most wire, and the most metal, on any short and any long ray ahead of an end; and the
     other metal that is close to it."""
     most, unit = np.zeros(5), heading / (abs(heading) + 1e-9)
@@ -224,7 +169,7 @@ def _beyond(own: Array, metal: Array, beside: Array, end: complex, heading: comp
         for step in range(3, 23):
             place = end + unit * turn * step
             if bilinear(beside, place.real, place.imag, 0.0) > 0.5:
-                wire += bilinear(own, place.real, place.imag, 0.0)
+                wire += bilinear(guidewire, place.real, place.imag, 0.0)
                 other += bilinear(metal, place.real, place.imag, 0.0)
             if step == 9:
                 most[0], most[1] = max(most[0], wire / 7), max(most[1], other / 7)
@@ -248,9 +193,9 @@ def _worst_stretch(excess: Array) -> float:
 
 @njit(cache=True, fastmath=True)
 def _body(rows: Array, cells: Array) -> Array:
-    """Length, strength, gaps, kinks, and stretches across the lines."""
-    wire = rows[OWN]
-    line, bends = np.maximum(wire, rows[METAL]), np.zeros(len(wire))
+    """Length, strength, gaps, stretches across the lines, and kinks."""
+    wire, metal, astray = rows[0], rows[1], rows[-1]
+    line, bends = np.maximum(wire, metal), np.zeros(len(wire))
     for n in range(2, len(wire) - 2):
         dx, dy = cells[n + 2] - 2 * cells[n] + cells[n - 2]
         bends[n] = np.hypot(dx, dy) * CELL / (2 * STEP)
@@ -260,17 +205,13 @@ def _body(rows: Array, cells: Array) -> Array:
             wire.mean(),
             np.log(wire + 0.04).mean(),
             (line - wire).mean(),
-            (rows[GUIDEWIRE] - wire).mean(),
             np.sqrt((wire < 0.15).mean()),
             np.sqrt((wire < 0.5).mean()),
-            np.sqrt((wire < 0.75).mean()),
-            tipward(rows),
             _worst_stretch(0.25 - wire),
             _worst_stretch(0.6 - wire),
             _worst_stretch(0.25 - line),
             _worst_stretch(line - wire - 0.2),
-            _worst_stretch(rows[GUIDEWIRE] - wire - 0.2),
-            _worst_stretch(line * rows[ACROSS] - 0.03),
+            _worst_stretch(line * astray - 0.03),
             _worst_stretch((bends - 0.15) * (1 - wire)),
             _worst_stretch(bends[:-_END] - 0.3),
             np.sqrt(bends.mean()),

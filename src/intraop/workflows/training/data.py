@@ -83,7 +83,6 @@ class WireData(Data):
             angiograms=self._angiograms,
             start=start,
             seed=self._job.seed,
-            device=self._job.device,
         )
         _follow(training, steps, progress)
 

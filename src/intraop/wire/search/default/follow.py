@@ -1,17 +1,16 @@
 """The default search: from the wire in one frame to the wire in the next."""
 
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
 from intraop.geometry import Array, Curve
 from intraop.wire.maps import STEP, Evidence, drawn, to_cells
-from intraop.wire.preprocess import evenly, sample
-from intraop.wire.profile import COLLECTED, profile
+from intraop.wire.preprocess import sample
+from intraop.wire.profile import Profile
 from intraop.wire.search.default.chain import shift_chain
 from intraop.wire.search.default.subpixel import on_line, refined
-from intraop.wire.search.default.trace import CLEAR_TIP, onward, trace
+from intraop.wire.search.default.trace import onward, trace
 
 
 @dataclass(frozen=True)
@@ -28,23 +27,26 @@ _WIRE_TIP = _Costs(0.2, 0.6, 0.1)
 _HIDDEN_TIP = _Costs(0.2, 1.1, 0.1)
 _RETRACED = 24.0, 60.0, 120.0
 _USUAL_CHANGE, _GREATEST_GROWTH = 30.0, 70.0
-_SOME_TIP = 0.2
+_CLEAR_TIP, _SOME_TIP = 0.25, 0.2
 _OVERSHOOT = 45.0
-_FAMILIAR = 0.05
+_FAMILIAR = 0.25
 
 
 def follow(previous: Curve, evidence: Evidence) -> Curve:
     """Shift the body onto the wire, trace each end afresh, and centre the whole."""
-    points = evenly(on_line(shift_chain(previous, evidence), evidence.line), STEP, 8)
-    points = _from_tip(points[::-1], evidence)
+    curve = on_line(shift_chain(previous, evidence), evidence)
+    points = curve.at(np.linspace(curve.length, 0, max(round(curve.length / STEP), 8) + 1))
+    points = _from_tip(points, evidence)
     # The old shape is favoured, so that a trace keeps to it where the wire is hidden.
-    reward, familiar = evidence.reward.copy(), drawn(points, evidence.own.shape, 2).view(bool)
-    reward[familiar] = np.maximum(reward[familiar], -0.3) + _FAMILIAR
-    points, _ = _new_end(points, reward, evidence, evidence.starts, _CATHETER_TIP)
-    grown, tip = _new_end(points[::-1], reward, evidence, evidence.stops, _WIRE_TIP)
-    if len(grown) > len(points) + 2 and tip < _SOME_TIP:  # It ran on along another line.
-        grown, _ = _new_end(points[::-1], reward, evidence, evidence.stops, _HIDDEN_TIP)
-    return refined(grown, evidence)
+    familiar = drawn(points, evidence.reward.shape, 2)
+    reward = np.where(familiar, np.maximum(evidence.reward, -0.3) + _FAMILIAR, evidence.reward)
+    points = _new_end(points, reward, evidence, evidence.starts, _CATHETER_TIP)
+    grown = _new_end(points[::-1], reward, evidence, evidence.stops, _WIRE_TIP)
+    if len(grown) > len(points) + 2 and sample(evidence.stops, to_cells(grown[-1:]))[0] < _SOME_TIP:
+        grown = _new_end(
+            points[::-1], reward, evidence, evidence.stops, _HIDDEN_TIP
+        )  # It ran on along another line.
+    return refined(Curve(grown), evidence)
 
 
 def carried(previous: Curve, evidence: Evidence) -> Curve:
@@ -57,35 +59,25 @@ def _from_tip(points: Array, evidence: Evidence) -> Array:
     cells = to_cells(points[: 2 * len(points) // 3])
     tips = sample(evidence.wire_tip, cells)
     tip = int(tips.argmax())
-    beyond = tips[tip] > CLEAR_TIP and tip * STEP > _OVERSHOOT
+    beyond = tips[tip] > _CLEAR_TIP and tip * STEP > _OVERSHOOT
     return points[tip:] if beyond and np.median(sample(evidence.own, cells[:tip])) < 0.1 else points
 
 
-def _new_end(
-    points: Array, reward: Array, evidence: Evidence, tips: Array, costs: _Costs
-) -> tuple[Array, float]:
-    """Trace on from just before the end; and, unless that finds a tip, from further back too.
-
-    Gives the points, and how clear a tip they end on.
-    """
-    collected = profile(to_cells(points), evidence, reward)[COLLECTED]
-    best, best_score, clarity = points, -np.inf, 0.0
+def _new_end(points: Array, reward: Array, evidence: Evidence, tips: Array, costs: _Costs) -> Array:
+    """Trace on from just before the end; and, unless that finds a tip, from further back too."""
+    collected = Profile(points, evidence, reward).collected
+    best, best_score = points, -np.inf
     for back in _RETRACED:
         anchor = max(len(points) - round(back / STEP), len(points) // 3, 2)
+        growth = STEP * np.arange(anchor + 1 - len(points), _GREATEST_GROWTH / STEP)
+        prices = np.maximum(costs.growing * growth, -costs.shrinking * growth)
+        prices += 0.6 * np.clip(abs(growth) - _USUAL_CHANGE, 0, 40)
         behind = points[: anchor + 1]
-        ending = tips, _prices(len(points) - len(behind), costs), points[-1], costs.moving
-        path, score, tip = trace(reward, evidence, behind, onward(behind), *ending)
+        path, score = trace(
+            reward, evidence, behind, onward(behind), tips, prices, points[-1], costs.moving
+        )
         if score + collected[anchor] > best_score:
-            best, best_score = np.concatenate([behind, path[1:]]), score + collected[anchor]
-            clarity = tip
-        if clarity > CLEAR_TIP:
+            best, best_score = np.vstack([behind, path[1:]]), score + collected[anchor]
+        if sample(tips, to_cells(best[-1:]))[0] > _CLEAR_TIP:
             break
-    return best, clarity
-
-
-@cache
-def _prices(retraced: int, costs: _Costs) -> Array:
-    """What it costs to end after 0, 1, 2... steps, when so many give the old length."""
-    growth = STEP * np.arange(-retraced, _GREATEST_GROWTH / STEP)
-    prices = np.maximum(costs.growing * growth, -costs.shrinking * growth)
-    return prices + 0.6 * np.clip(abs(growth) - _USUAL_CHANGE, 0, 40)
+    return best
