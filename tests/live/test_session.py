@@ -131,9 +131,9 @@ def test_a_registration_outlives_a_failed_sweep_and_a_restarted_source(plus, liv
     liver.sweep(Registration(False, 0.1, SECOND, "No match."))
     assert "last good registration is kept" in liver.task.note
     plus.accept()
-    assert liver.frame().ct_from_reference is FIRST
+    assert (liver.frame().ct_from_reference == FIRST).all()
     liver.sweep(Registration(True, 0.9, SECOND))
-    assert liver.frame().ct_from_reference is SECOND
+    assert (liver.frame().ct_from_reference == SECOND).all()
     assert liver.sweeps == [(True, 3), (True, 3)]
 
 

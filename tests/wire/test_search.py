@@ -13,10 +13,12 @@ from intraop.wire.analysis.metrics import compare
 from intraop.wire.catheter import with_catheter
 from intraop.wire.field_edge import to_field_edge
 from intraop.wire.maps import NEAR_END, ORIENTATION_GAIN, Evidence, to_pixels
+from intraop.wire.preprocess import evenly
 from intraop.wire.scoring.parts import are_parts
 from intraop.wire.search.default.chain import shift_chain, shift_whole
 from intraop.wire.search.default.find import find, find_between
 from intraop.wire.search.default.follow import follow
+from intraop.wire.search.default.subpixel import _smooth
 
 CELLS = to_pixels(np.stack(np.meshgrid(np.arange(128.0), np.arange(128.0)), axis=-1))
 IMAGE = np.pad(np.full((254, 254), 100, np.uint8), 1)
@@ -59,7 +61,23 @@ ON_ARC, ON_LOOP = drawn(ARC), drawn(LOOP)
 @given(st.floats(-30, 30), st.floats(-30, 30))
 def test_the_chain_undoes_any_shift_within_reach(dx, dy):
     moved = shift_chain(Curve(ARC.points + np.array([dx, dy])), ON_ARC)
-    assert np.median(ARC.project(moved.points)[0]) < 1.2  # It works in cells of 2 px.
+    assert np.median(ARC.project(moved)[0]) < 1.2  # It works in cells of 2 px.
+
+
+@settings(max_examples=20)
+@given(st.integers(2, 40), st.floats(0.5, 30))
+def test_a_kernel_resamples_as_a_curve_does(count, step):
+    curve = Curve(np.random.default_rng(count).normal(0, 20, (count, 2)))
+    assert evenly(curve.points, step, 1) == pytest.approx(curve.resampled(step).points)
+
+
+@pytest.mark.parametrize("count", [4, 7, 60])
+def test_smoothing_solves_the_penalised_least_squares(count):
+    rng, third = np.random.default_rng(0), np.diff(np.eye(count), 3, axis=0)
+    points, weights = rng.normal(0, 50, (count, 2)), rng.uniform(0.06, 2, count)
+    wanted = np.linalg.solve(np.diag(weights) + 300 * third.T @ third, weights[:, None] * points)
+    _smooth(points, weights, 300.0)
+    assert points == pytest.approx(wanted)
 
 
 def test_a_whole_curve_is_placed_from_any_distance():
@@ -98,8 +116,8 @@ def test_an_end_without_a_tip_is_moved_to_where_the_field_goes_dark(stop):
         (256, 1), np.float32
     )
     evidence = replace(ON_ARC, image=blade, wire_tip=0 * ON_ARC.metal)
-    curve = to_field_edge(Curve([[20, 30], [stop, 30]]).resampled(2), evidence)
-    assert curve.points[[0, -1], 0] == pytest.approx([20, 155], abs=3)
+    points = to_field_edge(np.array([[20.0, 30], [stop, 30]]), evidence)
+    assert points[[0, -1], 0] == pytest.approx([20, 155], abs=3)
 
 
 def test_half_a_bare_wire_is_known_for_a_part_but_a_wire_beyond_its_catheter_is_not():

@@ -10,7 +10,7 @@ import torch
 from numpy.random import Generator
 from torch import nn
 
-from intraop.geometry import Array, Frame, Method, Status
+from intraop.geometry import Array, Device, Frame, Method, Status
 from intraop.models import Network
 from intraop.models.network import SCORED_FORMAT
 from intraop.train import unet
@@ -46,6 +46,7 @@ def train(
     angiograms: Sequence[Angiogram] = (),
     start: Path | None = None,
     seed: int = 0,
+    device: Device = "cpu",
 ) -> Iterator[tuple[int, float]]:
     """Train, yielding each step's number and loss, and write the model to ``out`` at the end.
 
@@ -85,7 +86,7 @@ def train(
         )
 
     optimiser = Muon(network, rate, relative=start is not None)
-    yield from fit(network, draw_batch, loss, optimiser, steps, checkpoint, seed)
+    yield from fit(network, draw_batch, loss, optimiser, steps, checkpoint, seed, device=device)
     unet.export(network, out, "wire", format=SCORED_FORMAT)
     unet.quantise(out, [draw_batch(np.random.default_rng(n))[0] for n in range(4)])
     prior = Score.of(Network("wire", start)) if rate == _FINE_TUNING_RATE else None

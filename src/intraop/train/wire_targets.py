@@ -125,8 +125,9 @@ def turned(rng: Generator, chosen: Sequence[Crop]) -> list[Array]:
 def loss(logits: Tensor, wanted: Tensor, known: Tensor) -> Tensor:
     """Cross-entropy for each map but orientation, which has its squared error."""
     first = np.s_[:, : maps.EXIT + 1]
+    weights, positive = _WEIGHTS.to(logits.device), _POSITIVE.to(logits.device)
     errors = functional.binary_cross_entropy_with_logits(
-        logits[first], wanted[first], _WEIGHTS, reduction="none", pos_weight=_POSITIVE
+        logits[first], wanted[first], weights, reduction="none", pos_weight=positive
     )
     total = errors.sum() - (errors[:, maps.METAL] * (1 - known[:, 0])).sum()
     on_line = wanted[:, maps.METAL] > 0.05

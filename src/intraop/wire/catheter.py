@@ -19,6 +19,7 @@ from intraop.wire.preprocess import sample
 _BARE, _SOME_CATHETER, _CLEAR_TIP = 0.6, 0.06, 0.62  # of the maps
 _IN_DOUBT = 0.2  # The network has to have thought a catheter this likely, against a tip.
 _WIRE_PX, _CATHETER_PX = 6, 19  # A catheter's width lies between these.
+_NEAR_EDGE = 30.0
 _THICK_DIP, _SOLID_DIP = 0.15, 0.6  # Anything darker is solid metal, such as an electrode's stud.
 
 
@@ -29,7 +30,7 @@ def with_catheter(curves: Sequence[Curve], evidence: Evidence) -> Evidence | Non
         shape, start = evidence.guidewire.shape, curve.points[[0, 0]]
         at_start = drawn(start, shape, 10)
         leaves = sample(evidence.exits, to_cells(curve.points[-2:])).max() > 0.3
-        if not (leaves or field_edge(curve, evidence) is not None):
+        if not (leaves or field_edge(curve.points, evidence.image, evidence.black) < _NEAR_EDGE):
             continue
         catheter, tip = (
             (own * at_start).max() for own in (evidence.catheter_tip, evidence.wire_tip)

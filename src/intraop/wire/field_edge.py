@@ -1,49 +1,58 @@
 """Finds where a wire runs into the dark of a collimator.
 
-The beam weakens toward a blade over many pixels, which the network's input hardly shows. There a
-wire fades before it reaches the edge, or seems to go on along the rim.
+The beam weakens toward a blade over many pixels. There a wire fades before it reaches the edge, or
+seems to go on along the rim.
 """
 
 import numpy as np
+from numba import njit
 
-from intraop.geometry import Curve
+from intraop.geometry import Array
 from intraop.wire.maps import Evidence, to_cells
-from intraop.wire.preprocess import sample
+from intraop.wire.preprocess import bilinear, evenly
 
-_BEHIND, _AHEAD = 40, 44  # pixels that are looked at, from the curve's end
-_TRIMMED, _ADDED = 28, 24  # the most by which the end is moved
-_STRIP = np.arange(-_BEHIND, _AHEAD, 2.0)
+_STEP = 2.0
+_BEHIND, _AHEAD = 20, 22  # steps that are looked at, from the curve's end
+_TRIMMED, _ADDED = 14, 12  # the most steps by which the end is moved
 _DARK, _CLEAR_TIP = 0.5, 0.45
 
 
-def field_edge(curve: Curve, evidence: Evidence) -> float | None:
-    """How far beyond the curve's last point the field ends, if that is near; negative if before."""
-    if curve.length < 2 * _BEHIND:
-        return None
-    along = curve.at(curve.length + np.r_[np.minimum(_STRIP, 0), -_TRIMMED]) @ [1, 1j]
-    heading = np.exp(1j * np.angle(along[-2] - along[-1]))
-    places = (along[:-1] + heading * np.maximum(_STRIP, 0))[:, None] + 1j * heading * np.arange(
-        -9, 10, 3
-    )
-    rows, columns = evidence.image.shape
-    points = np.stack([places.real.clip(0, columns - 1), places.imag.clip(0, rows - 1)], axis=-1)
-    profile = sample(evidence.image, points).mean(axis=1) - evidence.black
-    lit, dark = profile[:8].mean(), profile[-5:].mean()
-    edge = float(_STRIP[np.argmax(np.cumsum(profile - 0.62 * lit - 0.38 * dark))] + 1)
-    return edge if dark < _DARK * lit and -_TRIMMED < edge < _ADDED else None
-
-
-def to_field_edge(curve: Curve, evidence: Evidence) -> Curve:
-    """The curve with each end that shows no clear tip moved to any edge of the field nearby."""
+def to_field_edge(points: Array, evidence: Evidence) -> Array:
+    """Points with each end that shows no clear tip moved to any edge of the field nearby."""
     for tips in evidence.wire_tip, evidence.catheter_tip:
-        clear = sample(tips, to_cells(curve.points[-1:]))[0] > _CLEAR_TIP
-        edge = None if clear else field_edge(curve, evidence)
-        if edge is not None and edge < 0:
-            curve = Curve(curve.points[curve.arc <= curve.length + edge])
-        elif edge is not None:
-            step = curve.points[-1] - curve.at(curve.length - 12)
-            curve = Curve(
-                np.vstack([curve.points, curve.points[-1] + edge * step / (np.hypot(*step) + 1e-9)])
-            )
-        curve = curve.reversed()
-    return curve
+        points = _moved(points, tips, evidence.image, evidence.black)[::-1].copy()
+    return points
+
+
+@njit(cache=True, fastmath=True)
+def field_edge(points: Array, image: Array, black: float) -> float:
+    """How far beyond the last point the field ends: negative if before, and huge if not near."""
+    points = evenly(points, _STEP, 1)
+    if len(points) < 2 * _BEHIND:
+        return 1e9
+    dx, dy = points[-1] - points[-1 - _TRIMMED]
+    dx, dy = dx / (np.hypot(dx, dy) + 1e-9), dy / (np.hypot(dx, dy) + 1e-9)
+    profile, (rows, columns) = np.zeros(_BEHIND + _AHEAD), image.shape
+    for n in range(len(profile)):
+        (x, y), ahead = points[min(n - _BEHIND, 0) - 1], _STEP * max(n - _BEHIND, 0)
+        for aside in range(-9, 10, 3):
+            u = min(max(x + ahead * dx - aside * dy, 0.0), columns - 1.001)
+            v = min(max(y + ahead * dy + aside * dx, 0.0), rows - 1.001)
+            profile[n] += bilinear(image, u, v, 0.0) - black
+    lit, dark = profile[:8].mean(), profile[-5:].mean()
+    edge = np.argmax(np.cumsum(profile - 0.62 * lit - 0.38 * dark)) - _BEHIND + 0.5
+    return _STEP * edge if dark < _DARK * lit and -_TRIMMED < edge < _ADDED else 1e9
+
+
+@njit(cache=True, fastmath=True)
+def _moved(points: Array, tips: Array, image: Array, black: float) -> Array:
+    if bilinear(tips, to_cells(points[-1, 0]), to_cells(points[-1, 1]), 0.0) > _CLEAR_TIP:
+        return points
+    edge = field_edge(points, image, black)
+    if edge > _STEP * _ADDED:
+        return points
+    points = evenly(points, _STEP, 1)
+    if edge < 0:
+        return points[: len(points) + int(np.floor(edge / _STEP))]
+    step = points[-1:] - points[-7:-6]
+    return np.concatenate((points, points[-1:] + edge * step / (np.sqrt((step**2).sum()) + 1e-9)))

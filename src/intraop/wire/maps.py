@@ -34,7 +34,8 @@ _FLOOR, _EVEN = 0.04, 0.13
 _CLUTTER_RATE = 0.3
 
 
-def to_cells(points: Array) -> Array:
+@register_jitable
+def to_cells(points: Any) -> Any:
     return (points - 0.5) / CELL
 
 

@@ -11,7 +11,7 @@ from intraop.simulate.xray.shapes import bend, log_uniform, walk, wander
 from intraop.simulate.xray.tubes import Tube
 
 _SHORTEST = 70
-_APPROACH = 640
+_APPROACH, _TRIES = 640, 200
 _WITH_CATHETER = {"coronary": 0.8, "peripheral": 0.55, "valve": 0.5}
 _WIDTHS = {"coronary": (1.3, 4.2), "peripheral": (1.3, 6.5), "valve": (2.0, 5.5)}
 
@@ -88,7 +88,7 @@ class Devices:
         shaped = self.has_catheter and site != "valve"
         if site and shaped and rng.random() < 0.3:  # Seen end on, the wire seems to turn back.
             heading += rng.choice([-1, 1]) * rng.uniform(1.3, 2.95)
-        while True:
+        for _ in range(_TRIES):  # From some places, such as behind a blade, no path can do so.
             curvature = 0.003 * wander(rng, _APPROACH, 50)
             for _ in range(2):
                 place, spread = rng.uniform(15, 140), rng.uniform(14, 35)
@@ -97,11 +97,10 @@ class Devices:
                 place, spread = rng.uniform(8, 160), rng.uniform(4, 25)
                 curvature += bend(_APPROACH, place, spread, rng.uniform(-3.5, 3.5))
             path = walk(self.route[0], heading + np.pi, curvature)
-            if shaped:
-                return path
             margin = field.margin(*path.T)
-            if margin[-1] < -40 and np.count_nonzero(np.diff(margin < 0)) <= 1:
-                return path
+            if shaped or (margin[-1] < -40 and np.count_nonzero(np.diff(margin < 0)) <= 1):
+                break
+        return path
 
     def _vary(self, rng: Generator, route: Route, site: Site) -> None:
         """From a faint 0.014 inch wire with a dark tip to a plain 0.035 inch one."""

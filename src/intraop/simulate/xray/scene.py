@@ -75,6 +75,7 @@ _CLUTTER = {
     clutter.tangle: 0.08,
 }
 _SUBTRACTED_LEVEL = 140
+_TRIES = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,11 +197,12 @@ class Scene:
 
     def _crossing(self, rng: Generator, site: Site | None) -> Wire:
         ours = self.ours.at(0).points[::4] @ [1, 1j]
-        while True:
+        for _ in range(_TRIES):  # A wire that is hardly in the field may be crossed by none.
             other = self._wire(rng, "peripheral" if site == "valve" else site)
             theirs = other.at(0).points[30:-30:4] @ [1, 1j]
             if (abs(ours[:, None] - theirs) < 3).any():
-                return other
+                break
+        return other
 
     def _clutter(self, rng: Generator, site: Site | None) -> list[Tube]:
         route, tubes = self.devices.route, []

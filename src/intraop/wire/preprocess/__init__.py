@@ -2,7 +2,7 @@
 
 from intraop.wire.preprocess.contrast import RunningAverage, compressed, local_contrast
 from intraop.wire.preprocess.panel import Box, find_panel
-from intraop.wire.preprocess.sampling import bilinear, filled_in, sample
+from intraop.wire.preprocess.sampling import bilinear, evenly, filled_in, sample
 from intraop.wire.preprocess.screen import Screen
 from intraop.wire.preprocess.view import WORKING_SIDE, Framing, View
 
@@ -15,6 +15,7 @@ __all__ = [
     "View",
     "bilinear",
     "compressed",
+    "evenly",
     "filled_in",
     "find_panel",
     "local_contrast",

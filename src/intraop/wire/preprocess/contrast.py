@@ -34,8 +34,8 @@ class RunningAverage:
 
 
 def _alike(first: Array, second: Array) -> bool:
-    first, second = (values.ravel() - values.mean() for values in (first, second))
-    return bool(first @ second > _ALIKE * np.linalg.norm(first) * np.linalg.norm(second))
+    first, second = (values.ravel() - cv2.mean(values)[0] for values in (first, second))
+    return float(first @ second) > _ALIKE * (float(first @ first) * float(second @ second)) ** 0.5
 
 
 def local_contrast(image: Array, past: Array | None = None) -> Array:
@@ -48,12 +48,13 @@ def local_contrast(image: Array, past: Array | None = None) -> Array:
     rough = cv2.absdiff(image, cv2.blur(image, (5, 5)))
     usual = cv2.mean(rough)[0]
     # Without the cap, metal would count as noise, and dim a faint wire beside it.
-    noise = cv2.blur(cv2.threshold(rough, 2.5 * usual, 0, cv2.THRESH_TRUNC)[1], (41, 41))
+    noise = cv2.blur(cv2.threshold(rough, 2.5 * usual, 0, cv2.THRESH_TRUNC, rough)[1], (41, 41))
     noise = noise + np.float32(0.15 * usual + 1e-30)
     layers = np.zeros((2, *image.shape), np.float32)
-    sources = [image] if past is None else [image, image - past]
+    sources = [image] if past is None else [image, cv2.subtract(image, past, rough)]
     for layer, values in zip(layers, sources, strict=False):
-        cv2.divide(values - cv2.blur(values, (25, 25)), noise, layer, 0.3)
+        cv2.subtract(values, cv2.blur(values, (25, 25), layer), layer)
+        cv2.divide(layer, noise, layer, 0.3)
     return layers
 
 

@@ -30,6 +30,25 @@ def bilinear(image: Array, x: float, y: float, outside: float) -> float:
     return value if inside else outside
 
 
+@njit(cache=True, fastmath=True)
+def evenly(points: Array, step: float, fewest: int) -> Array:
+    """`Curve.resampled` for kernels and for bare points, in no fewer than so many steps."""
+    lengths = np.empty(len(points) - 1)
+    for n in range(len(lengths)):
+        dx, dy = points[n + 1, 0] - points[n, 0], points[n + 1, 1] - points[n, 1]
+        lengths[n] = np.sqrt(dx * dx + dy * dy)
+    total = lengths.sum()
+    count = max(round(total / step), fewest)
+    even, piece, passed = np.empty((count + 1, 2)), 0, 0.0
+    for n in range(count + 1):
+        while piece < len(lengths) - 1 and passed + lengths[piece] < total * n / count:
+            piece, passed = piece + 1, passed + lengths[piece]
+        share = (total * n / count - passed) / max(lengths[piece], 1e-12)
+        for axis in range(2):
+            even[n, axis] = points[piece, axis] * (1 - share) + points[piece + 1, axis] * share
+    return even
+
+
 def filled_in(curve: Curve) -> Curve:
     """A user's curve: if it has few points, the spline through them."""
     sparse = np.diff(curve.arc).max() > 6

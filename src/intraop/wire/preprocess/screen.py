@@ -12,7 +12,9 @@ from intraop.wire.preprocess.view import Framing, finite
 # A large frame is also tried at this multiple of the working size, for a fine wire in a wide
 # field. No frame is tried smaller, since a catheter or a vessel would then look like a wire.
 _FINER = 1.5
-_EVERY = 10  # frames of doubt between two tries of every framing
+_EVERY = 10  # frames of doubt between two looks at the screen's layout
+_RETRY = 10, 30, 70, 150  # frames of doubt at which every framing is tried, over and over
+_NEW_GREY, _NEW_AREA = 0.25, 0.03  # A new picture changes this share of the screen by so much.
 _MAYBE_LIGHT, _CLEARLY = 0.05, 0.15  # of `dark_lines`
 _RIM_CHANGE = 0.04  # of the panel's range of greys
 
@@ -32,6 +34,7 @@ class Screen:
         self._kept: Framing | None = None
         self._doubts = 0  # frames since the wire was ok, or the layout new
         self._dark_lines = 0.0
+        self._thumbnail: Array | float = 0.0
         self._rim: Array | None = None
         self._rim_tolerance = 0.0
         self._undecided: Array | None = None  # the last frame, while any panel may be the live one
@@ -40,9 +43,10 @@ class Screen:
         """Those worth trying, the likeliest first. The wire is known to pass ``near`` points."""
         image, kept = np.asarray(frame.image), self._kept
         due = self._doubts % _EVERY == _EVERY - 1
-        if kept and self.settled and not (due or self._may_have_moved(image, kept.box)):
+        if kept and not (due or self._may_have_moved(image, kept.box) or self._is_new(image)):
             return [kept]
         image = finite(image)
+        self._thumbnail = _thumbnail(image)
         box = self._crop or self._panel(image, None if self.settled else near)
         usual = Framing.usual(frame, box)
         self._rim = _rim(image, box)
@@ -53,10 +57,12 @@ class Screen:
         if self.settled:
             again = before * now < 0 and min(abs(before), abs(now)) > _CLEARLY
         else:  # The picture may be a new one, as when the X-rays come on.
-            again = due or not before or abs(now - before) > _MAYBE_LIGHT
+            retry = self._doubts % _RETRY[-1] + 1 in _RETRY
+            kinds = np.digitize([before, now], [-_CLEARLY, _MAYBE_LIGHT])
+            again = retry or not before or kinds[0] != kinds[1]
         if kept and same and not again:
             return [kept]
-        self.settled, self._dark_lines, self._doubts = False, now, 0
+        self.settled, self._dark_lines, self._doubts = False, now, self._doubts * same
         if not now:
             return [kept if kept and same else usual]
         tries = [usual]
@@ -72,6 +78,13 @@ class Screen:
         """Note the framing that served best in this frame, and whether the wire was ``ok``."""
         self._kept, self.settled = framing, self.settled or ok
         self._doubts = 0 if ok else self._doubts + 1
+
+    def _is_new(self, image: Array) -> bool:
+        """Whether a screen that has shown no wire yet now shows something else."""
+        if self.settled:
+            return False
+        now = _thumbnail(image)
+        return bool((abs(now - self._thumbnail) > _NEW_GREY * np.ptp(now)).mean() > _NEW_AREA)
 
     def _may_have_moved(self, image: Array, box: Box) -> bool:
         """A collimator that opens, or a panel that grows, shows first just outside the box."""
@@ -115,6 +128,11 @@ def dark_lines(image: Array) -> float:
     )
     floor = 1e-4 * float(np.ptp(small))
     return float(np.log((dark + floor) / (light + floor)) or 1e-9) if floor else 0.0
+
+
+def _thumbnail(image: Array) -> Array:
+    some = finite(image[:: -(-len(image) // 64), :: -(-image.shape[1] // 64)]).astype(np.float32)
+    return cv2.blur(some, (4, 4))
 
 
 def _middle(image: Array) -> Array:

@@ -11,7 +11,7 @@ from intraop.geometry import Array, Curve
 from intraop.wire.field_edge import field_edge
 from intraop.wire.identity import Match, shared
 from intraop.wire.maps import CELL, NEAR_END, STEP, Evidence, drawn, length_of
-from intraop.wire.preprocess import bilinear, sample
+from intraop.wire.preprocess import bilinear, evenly, sample
 from intraop.wire.profile import Profile
 
 _END = 6  # points
@@ -61,8 +61,7 @@ def measure(
     """Each of one frame's candidates, in the light of the others."""
     # Merit only ranks rivals, so a lone curve spares the work of the map that it rests on.
     reward = evidence.passage if len(curves) > 1 else evidence.reward
-    evens = (curve.resampled(min(STEP, curve.length / 4)) for curve in curves)
-    profiles = [Profile(even.points, evidence, reward) for even in evens]
+    profiles = [Profile(evenly(curve.points, STEP, 4), evidence, reward) for curve in curves]
     merits = [profile.merit() for profile in profiles]
     measured = []
     for curve, context, profile, merit in zip(curves, contexts, profiles, merits, strict=True):
@@ -114,8 +113,8 @@ def _end(curve: Curve, profile: Profile, evidence: Evidence, beside: Array, way:
     tip, leaving = own[-2:].max(), exits[-2:].max()
     x, y = np.clip(cells[-1], 0, np.array(beside.shape[::-1]) - 1).astype(int).tolist()
     at_border = min(x, y, beside.shape[1] - 1 - x, beside.shape[0] - 1 - y) < 2
-    edge = field_edge(curve if way == 1 else curve.reversed(), evidence)
-    at_border |= edge is not None and abs(edge) < _AT_EDGE
+    edge = field_edge(np.ascontiguousarray(curve.points[::way]), evidence.image, evidence.black)
+    at_border |= abs(edge) < _AT_EDGE
     window = np.s_[max(y - _NEAR_END, 0) : y + _NEAR_END, max(x - _NEAR_END, 0) : x + _NEAR_END]
     tips = evidence.wire_tip if way == 1 else evidence.catheter_tip
     elsewhere = cv2.minMaxLoc(tips[window], beside[window])[1]

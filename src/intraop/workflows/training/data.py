@@ -83,6 +83,7 @@ class WireData(Data):
             angiograms=self._angiograms,
             start=start,
             seed=self._job.seed,
+            device=self._job.device,
         )
         _follow(training, steps, progress)
 

@@ -26,7 +26,7 @@ class DefaultSearch:
         return follow(previous, evidence)
 
     def reported(self, curve: Curve) -> Curve:
-        return _restarted(curve, self._start_offset)
+        return _restarted(curve, self._start_offset) if self._start_offset else curve
 
 
 def _restarted(curve: Curve, offset: float) -> Curve:

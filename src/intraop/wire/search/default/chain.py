@@ -6,6 +6,7 @@ from numba import njit
 
 from intraop.geometry import Array, Curve
 from intraop.wire.maps import CELL, Evidence, end_bonus, line_reward, to_cells
+from intraop.wire.preprocess import evenly
 
 _REACH = 20  # cells that a link may shift each way
 _POINTS = 4  # in a link, a cell apart
@@ -14,19 +15,21 @@ _STIFFNESS = 5.0
 _INERTIA = 0.004
 
 
-def shift_chain(curve: Curve, evidence: Evidence) -> Curve:
-    """The curve shifted and bent to collect the most reward, to the nearest cell or so."""
+def shift_chain(curve: Curve, evidence: Evidence) -> Array:
+    """Points shifted and bent to collect the most reward, to within a cell or so."""
     links = max(round(curve.length / (_POINTS * CELL)), 2)
-    points = curve.at(np.linspace(0, curve.length, links * _POINTS))
-    cells = np.clip(np.rint(to_cells(points)), 0, np.array(evidence.reward.shape[::-1]) - 1)
-    cells = cells.astype(np.int64)
-    reward = np.pad(CELL * line_reward(evidence.own), _REACH, constant_values=-1)
-    x, y = cells[0]
-    catheter = np.pad(evidence.catheter_tip, _REACH)[y : y + 2 * _REACH + 1, x : x + 2 * _REACH + 1]
-    shifts = _viterbi(reward, cells.reshape(links, _POINTS, 2), 0.5 * end_bonus(catheter))
+    points = evenly(curve.points, np.inf, links * _POINTS - 1)
+    cells = np.rint(to_cells(points)).astype(np.int64)
+    np.minimum(np.maximum(cells, 0), np.subtract(evidence.own.shape[::-1], 1), out=cells)
+    reward, catheter = (
+        cv2.copyMakeBorder(each, *[_REACH] * 4, cv2.BORDER_CONSTANT, value=[outside])  # type: ignore[call-overload]
+        for each, outside in ((CELL * line_reward(evidence.own), -1), (evidence.catheter_tip, 0))
+    )
+    x, y = cells[0].tolist()
+    first = 0.5 * end_bonus(catheter[y : y + 2 * _REACH + 1, x : x + 2 * _REACH + 1])
+    shifts = _viterbi(reward, cells.reshape(links, _POINTS, 2), first).view(complex)[:, 0]
     middles = np.arange(links) * _POINTS + (_POINTS - 1) / 2
-    moves = [np.interp(np.arange(len(points)), middles, shift) for shift in shifts.T]
-    return Curve(points + CELL * np.column_stack(moves))
+    return points + CELL * np.interp(np.arange(len(points)), middles, shifts)[:, None].view(float)
 
 
 def shift_whole(curve: Curve, evidence: Evidence) -> Curve:
@@ -40,7 +43,7 @@ def shift_whole(curve: Curve, evidence: Evidence) -> Curve:
     return Curve(curve.points + 2 * CELL * (cv2.minMaxLoc(cover)[3] - half - corner))
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True, fastmath=True, nogil=True)
 def _viterbi(reward: Array, links: Array, first: Array) -> Array:
     # `reward` is padded by _REACH, so a cell's window of shifts starts at the cell's own index.
     side = 2 * _REACH + 1

@@ -113,7 +113,7 @@ def _short_list(paths: Iterable[Array], evidence: Evidence) -> list[Curve]:
         outline = points[np.arange(12) * (len(points) - 1) // 11]
         if all(abs(outline - other).max() > 2 * STEP for other, _ in kept):
             kept.append((outline, points))
-    return [refined(Curve(points), evidence) for _, points in kept]
+    return [refined(points, evidence) for _, points in kept]
 
 
 def _leaves_wire_beside(points: Array, evidence: Evidence) -> bool:

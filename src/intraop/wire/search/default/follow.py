@@ -6,7 +6,7 @@ import numpy as np
 
 from intraop.geometry import Array, Curve
 from intraop.wire.maps import STEP, Evidence, drawn, to_cells
-from intraop.wire.preprocess import sample
+from intraop.wire.preprocess import evenly, sample
 from intraop.wire.profile import Profile
 from intraop.wire.search.default.chain import shift_chain
 from intraop.wire.search.default.subpixel import on_line, refined
@@ -34,19 +34,17 @@ _FAMILIAR = 0.25
 
 def follow(previous: Curve, evidence: Evidence) -> Curve:
     """Shift the body onto the wire, trace each end afresh, and centre the whole."""
-    curve = on_line(shift_chain(previous, evidence), evidence)
-    points = curve.at(np.linspace(curve.length, 0, max(round(curve.length / STEP), 8) + 1))
-    points = _from_tip(points, evidence)
+    points = evenly(on_line(shift_chain(previous, evidence), evidence.line), STEP, 8)
+    points = _from_tip(points[::-1], evidence)
     # The old shape is favoured, so that a trace keeps to it where the wire is hidden.
-    familiar = drawn(points, evidence.reward.shape, 2)
-    reward = np.where(familiar, np.maximum(evidence.reward, -0.3) + _FAMILIAR, evidence.reward)
+    reward, familiar = evidence.reward.copy(), drawn(points, evidence.own.shape, 2).view(bool)
+    reward[familiar] = np.maximum(reward[familiar], -0.3) + _FAMILIAR
     points = _new_end(points, reward, evidence, evidence.starts, _CATHETER_TIP)
     grown = _new_end(points[::-1], reward, evidence, evidence.stops, _WIRE_TIP)
     if len(grown) > len(points) + 2 and sample(evidence.stops, to_cells(grown[-1:]))[0] < _SOME_TIP:
-        grown = _new_end(
-            points[::-1], reward, evidence, evidence.stops, _HIDDEN_TIP
-        )  # It ran on along another line.
-    return refined(Curve(grown), evidence)
+        # It ran on along another line.
+        grown = _new_end(points[::-1], reward, evidence, evidence.stops, _HIDDEN_TIP)
+    return refined(grown, evidence)
 
 
 def carried(previous: Curve, evidence: Evidence) -> Curve:
