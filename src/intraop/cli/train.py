@@ -26,7 +26,7 @@ class TrainOptions:
     steps: Annotated[
         int | None,
         Option(
-            min=1, help="By default 1,000 (wire), 400 (liver), or from scratch the shipped model's."
+            min=1, help="By default 1,000 (wire), 400 (liver), and far more from scratch."
         ),
     ] = None
     held_out: Annotated[
