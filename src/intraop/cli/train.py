@@ -25,9 +25,7 @@ class TrainOptions:
     from_scratch: Annotated[bool, Option("--from-scratch", help="Begin with no model.")] = False
     steps: Annotated[
         int | None,
-        Option(
-            min=1, help="By default 1,000 (wire), 400 (liver), and far more from scratch."
-        ),
+        Option(min=1, help="By default 1,000 (wire), 400 (liver), and far more from scratch."),
     ] = None
     held_out: Annotated[
         str | None,
